@@ -1,0 +1,70 @@
+"""Undo the bias that shrinkage leaves when confounding is spread over thousands of words.
+
+An effect's bias is the product of the outcome's and the propensity's errors. Shrinkage makes
+both err the same way. An unshrunk outcome model errs by noise that is independent of the
+propensity's, which only widens the interval.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dowhy_text.arrays import Array
+from dowhy_text.catr.working import Term, WorkingModel, build_design
+from dowhy_text.stats.regression import fit_regression
+from dowhy_text.text.topics import TopicView
+
+UNDERSMOOTHING = 0.02  # of the penalty that predicts best
+MAX_FREEDOM = 0.2  # degrees of freedom a row
+
+
+@dataclass(frozen=True)
+class Correction:
+    terms: list[Term]
+    coef: Array  # terms x arms
+    wide: Array
+    words: Array  # a coefficient for each TF-IDF column
+    level: float
+
+    def predict(self, columns: dict[int, Array], view: TopicView, documents: Array) -> Array:
+        shared = view.features[documents] @ self.wide + view.tfidf[documents] @ self.words
+        design = build_design(columns, self.terms, len(documents))
+        return design @ self.coef + (shared - self.level)[:, None]
+
+
+def fit_correction(
+    model: WorkingModel, view: TopicView, residual: Array, arm_residuals: Array
+) -> Correction:
+    """From the training rows' outcome and treatment residuals."""
+    assert model.wide is not None
+    sample, n = model.sample, len(model.sample)
+    weights, energy = sample.weights, model.gram.diagonal()
+    penalty = UNDERSMOOTHING * model.wide.penalty
+    while np.sum(energy / (energy + penalty)) > MAX_FREEDOM * n:
+        penalty *= 1.5
+    features, shared = model.wide.features, model.treatment
+    design = np.hstack([shared.design, sample.indicators[:, 1:], features])
+    n_plain = design.shape[1] - features.shape[1]
+    penalties = np.r_[np.full(n_plain, 0.05), np.full(features.shape[1], penalty)]
+    fit = fit_regression(design, residual, weights, penalties)
+    plain, by_arm, wide = np.split(fit.coef, [len(shared.terms), n_plain])
+    coef = np.tile(plain[:, None], sample.n_arms)
+    coef[0, 1:] += by_arm
+
+    # What the axes miss is estimated word by word, by moments (as in Haseman-Elston regression).
+    tfidf, axes = view.tfidf[sample.covariates.documents], view.topics.axes
+    residuals = np.column_stack([fit.score, weights[:, None] * arm_residuals])
+    totals = tfidf.T @ (residuals - residuals.mean(axis=0))
+    totals -= axes @ (axes.T @ totals)
+    diagonal, off_diagonal = view.leftover_kernel
+    own_pairs = diagonal * residuals[:, 0] @ residuals[:, 1:]
+    noise = residuals[:, 0].std() * residuals[:, 1:].std(axis=0) * n * np.sqrt(off_diagonal)
+    z_squared = np.mean(((totals[:, 0] @ totals[:, 1:] - own_pairs) / (noise + 1e-12)) ** 2)
+    # It costs variance, so it is applied only as far as both residuals share such words.
+    share = max(0.0, 1 - 2 / max(z_squared, 1e-9))
+    # Fitting the features has absorbed this much of what the residuals held.
+    absorbed = np.sum(energy / (energy + penalty)) / n
+    words = totals[:, 0] * share * diagonal / (n * off_diagonal * (1 - absorbed) + 1e-12)
+    return Correction(shared.terms, coef, wide, words, float(weights @ (tfidf @ words) / n))

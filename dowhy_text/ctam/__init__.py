@@ -1,0 +1,1 @@
+"""CTAM: an adversarially trained representation, and matching in it."""

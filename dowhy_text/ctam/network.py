@@ -1,0 +1,106 @@
+"""CTAM's three players and their game (Yao et al., 2019, Equations 2 to 7)."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from dowhy_text.arrays import Array
+from dowhy_text.inputs.sample import Sample
+from dowhy_text.neural import objective
+from dowhy_text.neural.training import dense, descend, perceptron, to_tensor, train
+
+HIDDEN, WIDTH = 32, 6
+N_CLASSES = 4
+MARGIN = 1.0  # rows of different classes that are this far apart are pushed no further
+BATCH, DISTANCE_ROWS = 384, 96
+STEPS_PER_EPOCH, MAX_EPOCHS = 20, 8
+DISCRIMINATOR_STEPS = 2
+
+
+class Representation(nn.Module):
+    """Phi, and the pseudo-outcome head of each arm (Psi)."""
+
+    def __init__(self, n_inputs: int, n_arms: int, rng: np.random.Generator) -> None:
+        super().__init__()
+        self.phi = perceptron([n_inputs, HIDDEN, WIDTH], rng)
+        self.psi = dense(WIDTH, n_arms, rng)
+
+    def forward(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        z = self.phi(inputs)
+        return z, self.psi(z)
+
+
+def outcome_classes(sample: Sample) -> Array:
+    """The paper's label classes; for a continuous outcome, its quartiles within each arm."""
+    if sample.binary:
+        return sample.outcome.astype(int)
+    classes = np.zeros(len(sample), int)
+    for arm in np.unique(sample.arms):
+        own = sample.outcome[sample.arms == arm]
+        edges = np.quantile(own, np.linspace(0, 1, N_CLASSES + 1)[1:-1])
+        classes[sample.arms == arm] = np.searchsorted(edges, own)
+    return classes
+
+
+def group_distance(z: Tensor, arms: Tensor, classes: Tensor) -> Tensor:
+    """Within each arm, the mean distance within classes less that between them (Equation 5).
+
+    The paper's second term has no lower bound; capping it at MARGIN gives it one.
+    """
+    squares = z.square().sum(dim=1)
+    distances = (squares[:, None] + squares - 2 * z @ z.T).clamp(min=1e-4).sqrt()
+    same_arm, same_class = arms[:, None] == arms, classes[:, None] == classes
+    within, between = same_arm & same_class, same_arm & ~same_class
+    pull = (distances * within).sum() / within.sum()
+    push = (distances.clamp(max=MARGIN) * between).sum() / between.sum().clamp(min=1)
+    return pull - push
+
+
+def train_representation(
+    inputs: Array,
+    sample: Sample,
+    adversary_weight: float,
+    distance_weight: float,
+    device: torch.device,
+    rng: np.random.Generator,
+) -> Representation:
+    network = Representation(inputs.shape[1], sample.n_arms, rng).to(device)
+    discriminator = perceptron([WIDTH + sample.n_arms, HIDDEN, sample.n_arms], rng).to(device)
+    optimiser = torch.optim.AdamW(network.parameters(), 0.01, (0.5, 0.99), weight_decay=0.3, fused=True)
+    adversary = torch.optim.Adam(discriminator.parameters(), 0.02, (0.5, 0.99), fused=True)
+    data = inputs, sample.outcome, sample.arms, sample.indicators, outcome_classes(sample)
+    x, outcome, arms, indicators, classes = (to_tensor(part, device) for part in data)
+    held_out = sample.validation_rows(rng)
+    chances = sample.weights * ~held_out
+
+    def discriminator_loss(z: Tensor, pseudo: Tensor, rows: Tensor) -> Tensor:
+        logits = discriminator(torch.cat([z, pseudo], dim=1))
+        return objective.treatment_loss(logits.T, indicators[rows].T).mean()
+
+    def game(z: Tensor, pseudo: Tensor, rows: Tensor) -> Tensor:
+        """Equation 4. The pseudo-outcomes only condition the discriminator: were they to learn
+        from it too, they would fool it by forgetting the confounders."""
+        factual = (pseudo * indicators[rows]).sum(dim=1)
+        fit = objective.outcome_loss(factual, outcome[rows], sample.binary, noise=0.5).mean()
+        few = rows[:DISTANCE_ROWS]
+        distance = group_distance(z[:DISTANCE_ROWS], arms[few], classes[few])
+        fooled = discriminator_loss(z, pseudo.detach(), rows)
+        return fit + distance_weight * distance - adversary_weight * fooled
+
+    def epochs() -> Iterator[None]:
+        for _ in range(MAX_EPOCHS):
+            draws = rng.choice(len(sample), (STEPS_PER_EPOCH, BATCH), p=chances / chances.sum())
+            for rows in to_tensor(draws, device):
+                z, pseudo = network(x[rows])
+                for _ in range(DISCRIMINATOR_STEPS if adversary_weight else 0):
+                    descend(adversary, discriminator_loss(z.detach(), pseudo.detach(), rows))
+                descend(optimiser, game(z, pseudo, rows))
+            yield
+
+    validation = to_tensor(np.flatnonzero(held_out), device)
+    train(network, epochs(), lambda: game(*network(x[validation]), validation), patience=3)
+    return network

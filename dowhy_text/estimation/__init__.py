@@ -1,0 +1,1 @@
+"""Cross-fitting and results, once for both methods and both hosts."""

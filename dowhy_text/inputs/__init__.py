@@ -1,0 +1,1 @@
+"""One validated form of the user's data."""

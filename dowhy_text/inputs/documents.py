@@ -1,0 +1,87 @@
+"""Find the free-text columns of a frame, and make one document of each row."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from numbers import Integral
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import infer_dtype
+
+from dowhy_text.inputs.table import refuse_containers
+from dowhy_text.options import suggestion
+from dowhy_text.text.tokens import COLUMN_BREAK, words_of
+
+MAX_CHARACTERS = 1_000_000
+
+
+def as_list(columns: object) -> list[Hashable]:
+    if isinstance(columns, (list, tuple, set, pd.Index, np.ndarray)):
+        return list(columns)
+    return [] if columns is None else [columns]
+
+
+def _strings(column: pd.Series) -> list[str]:
+    refuse_containers(column)
+    texts = list(map(str, column.astype(object).where(column.notna(), "")))
+    if (longest := max(map(len, texts), default=0)) > MAX_CHARACTERS:
+        raise ValueError(
+            f"Column {column.name!r} has a document of {longest:,} characters; the limit is "
+            f"{MAX_CHARACTERS:,}. Keep the sections that were written before treatment."
+        )
+    return [text.replace(COLUMN_BREAK, " ") for text in texts]
+
+
+def is_free_text(column: pd.Series) -> bool:
+    """Whether a column's values run to several words, and are too varied to be labels."""
+    if column.dtype.kind in "biufmM":
+        return False
+    refuse_containers(column)
+    values = column.dropna().unique()
+    spread = np.asarray(values, object)[:: max(1, len(values) // 40)]
+    words = [words_of(value[:400]) for value in spread if isinstance(value, str) and value.strip()]
+    length = np.mean([sum(word.isalpha() for word in own) for own in words] or [0])
+    return bool(length >= 6 or (length >= 2.5 and len(values) > max(12, column.count() / 20)))
+
+
+def text_columns(frame: pd.DataFrame, text: object) -> list[Hashable]:
+    """The columns of `frame` that the `text` option means."""
+    if text is None:
+        return []
+    unnamed = isinstance(frame.columns, pd.RangeIndex)
+    names = as_list(text)
+    automatic = names == ["auto"] and "auto" not in frame
+    if automatic or (unnamed and all(isinstance(name, str) for name in names)):
+        found = [name for name, column in frame.items() if is_free_text(column)]
+        if len(found) == len(names):
+            return found
+        how = "its position in [X, W]" if unnamed else "its name"
+        raise ValueError(
+            (f"Several columns hold free text: {found}." if found[1:] else "No column is obviously free text.")
+            + f" Give {how} as text=, or a list for several, or text=None for tabular data only."
+            + " DoWhy's backdoor.econml.* methods one-hot the text: use backdoor.text_econml."
+            * (unnamed and not found)
+        )
+    return list(dict.fromkeys(_text_column(frame, name) for name in names))
+
+
+def _text_column(frame: pd.DataFrame, name: Hashable) -> Hashable:
+    if name not in frame and isinstance(name, Integral) and -frame.shape[1] <= int(name) < frame.shape[1]:
+        name = frame.columns[int(name)]
+    if name not in frame:
+        raise ValueError(
+            f"The text column {name!r} is not among the columns {list(frame.columns)[:20]}."
+            + suggestion(name, frame.columns)
+        )
+    return name
+
+
+def documents_of(frame: pd.DataFrame, columns: Sequence[Hashable]) -> list[str]:
+    """Blank and missing cells are empty documents."""
+    for name in columns:
+        refuse_containers(frame[name])
+        if infer_dtype(frame[name].dropna()) in ("integer", "floating", "boolean") and frame[name].count():
+            raise ValueError(f"The text column {name!r} holds numbers. Point text= at the free text.")
+    parts = [_strings(frame[name]) for name in columns]
+    return [f" {COLUMN_BREAK} ".join(row) for row in zip(*parts, strict=True)]

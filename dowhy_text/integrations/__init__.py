@@ -1,0 +1,1 @@
+"""Thin translations to and from DoWhy, EconML and scikit-learn."""

@@ -1,0 +1,88 @@
+"""Penalised linear and logistic regression, with leave-one-out loss in closed form."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve, solve_triangular
+from scipy.special import expit
+
+from dowhy_text.arrays import Array
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A fitted regression. `curvature` and `score` are each row's second and first derivative."""
+
+    design: Array
+    linear: Array
+    coef: Array
+    curvature: Array
+    score: Array
+    factor: Array  # upper Cholesky factor of the penalised Hessian
+
+    @cached_property
+    def left_out(self) -> Array:
+        """Each row's linear predictor had it been left out: exact if linear, else one step."""
+        whitened = solve_triangular(self.factor, self.design.T, trans="T", check_finite=False)
+        spread = np.einsum("ij,ij->j", whitened, whitened)
+        return self.linear - self.score * spread / np.maximum(1 - self.curvature * spread, 0.01)
+
+
+def fit_regression(
+    design: Array, target: Array, weights: Array, penalty: Array, logistic: bool = False, offset: Array | float = 0.0
+) -> Fit:
+    coef, linear = np.zeros(design.shape[1]), np.zeros(len(target)) + offset
+    for _ in range(25 if logistic else 1):
+        mean = expit(linear) if logistic else linear
+        curvature = weights * np.maximum(mean * (1 - mean), 1e-6) if logistic else weights
+        scaled = design * np.sqrt(curvature)[:, None]
+        factor = cho_factor(scaled.T @ scaled + np.diag(penalty), check_finite=False)
+        step = cho_solve(factor, design.T @ (weights * (target - mean)) - penalty * coef)
+        move = design @ step
+        # A full Newton step overshoots when the arms or outcomes are nearly separable.
+        length = min(1.0, 4 / (np.sqrt(np.mean(move**2)) + 1e-12)) if logistic else 1.0
+        coef, linear = coef + length * step, linear + length * move
+        if penalty @ step**2 + curvature @ move**2 < 0.05:
+            break
+    mean = expit(linear) if logistic else linear
+    return Fit(design, linear, coef, curvature, weights * (target - mean), factor[0])
+
+
+def loss(linear: Array, target: Array, weights: Array, logistic: bool) -> float:
+    """The negative log-likelihood, in nats; for a linear model, at its best noise variance."""
+    if logistic:
+        return float(weights @ (np.logaddexp(0, linear) - target * linear))
+    return float(len(target) / 2 * np.log(weights @ (target - linear) ** 2 / len(target) + 1e-12))
+
+
+def best_ridge(features: Array, residual: Array, weights: Array) -> tuple[float, float]:
+    """The ridge penalty that best explains `residual`, and its gain in held-out nats.
+
+    Held-out loss is by generalised cross-validation, taking the features as uncorrelated.
+    """
+    n = len(residual)
+    energy = np.einsum("ij,ij,i->j", features, features, weights.astype(features.dtype)) + 1e-9
+    explained = ((weights * residual).astype(features.dtype) @ features) ** 2 / energy
+    total = weights @ residual**2 + 1e-12
+    penalties = np.logspace(-1.5, 4, 23)
+    kept = energy / (energy + penalties[:, None])
+    remaining = np.maximum(total - (kept * (2 - kept)) @ explained, 0.02 * total)
+    used = kept.sum(axis=1) / n
+    held_out = np.where(used < 0.4, remaining / np.maximum(1 - used, 0.6) ** 2, np.inf)
+    best = int(np.argmin(held_out))
+    return float(penalties[best]), float(n / 2 * np.log(total / held_out[best]))
+
+
+def surprise(total: Array, variance: Array, skew: Array | float) -> Array:
+    """Half the squared z-score of a sum of residuals, corrected for their skew.
+
+    `skew` is the third moment over the second. Without Bennett's correction, a rare word that
+    meets two outliers, or two members of a rare arm, would look like a discovery.
+    """
+    variance = np.maximum(variance, 1e-9)
+    excess = np.maximum(skew * total / variance, 1e-4)
+    damping = 2 * ((1 + excess) * np.log1p(excess) - excess) / excess**2
+    return total**2 / (2 * variance) * damping
