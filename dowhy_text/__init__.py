@@ -18,7 +18,8 @@ if TYPE_CHECKING:
     from dowhy_text.integrations.dowhy_econml import TextEconMLEstimator
     from dowhy_text.integrations.dowhy_estimator import CATREstimator, CTAMEstimator
     from dowhy_text.integrations.dowhy_refuter import refute_residual_hsic
-    from dowhy_text.integrations.econml_models import explain, nuisance_models
+    from dowhy_text.integrations.econml_explain import explain
+    from dowhy_text.integrations.econml_models import nuisance_models
     from dowhy_text.integrations.phrase_features import PhraseFeatures, discover_phrases
     from dowhy_text.integrations.standalone import TextClassifier, TextRegressor
     from dowhy_text.methods import CATR, CTAM
@@ -50,7 +51,8 @@ _HOMES = {
     "integrations.dowhy_econml": ("TextEconMLEstimator",),
     "integrations.dowhy_estimator": ("CATREstimator", "CTAMEstimator"),
     "integrations.dowhy_refuter": ("refute_residual_hsic",),
-    "integrations.econml_models": ("explain", "nuisance_models"),
+    "integrations.econml_explain": ("explain",),
+    "integrations.econml_models": ("nuisance_models",),
     "integrations.phrase_features": ("PhraseFeatures", "discover_phrases"),
     "integrations.standalone": ("TextClassifier", "TextRegressor"),
 }

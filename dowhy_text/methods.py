@@ -79,10 +79,14 @@ class Method(BaseEstimator):
         """One joint fit of the propensity and the outcome."""
         from dowhy_text.neural.training import resolve_device
 
-        rng = np.random.default_rng(None if self.random_state is None else [self.random_state, *seed])
+        rng = np.random.default_rng(
+            None if self.random_state is None else [self.random_state, *seed]
+        )
         standardised, shift, scale = sample.standardised()
         with one_blas_thread():
-            return Trained(self._train(standardised, resolve_device(self.device), rng), shift, scale)
+            return Trained(
+                self._train(standardised, resolve_device(self.device), rng), shift, scale
+            )
 
     def _train(self, sample: Sample, device: Any, rng: np.random.Generator) -> FoldModel:
         raise NotImplementedError
@@ -157,7 +161,9 @@ class CATR(Method):
         if not self.reads_context and (self.token_budget is not None or self.cache_dir is not None):
             raise ValueError('token_budget and cache_dir need contextual=True or preset="paper".')
         if self.reads_context and self.text is None:
-            raise ValueError('contextual=True and preset="paper" need a text column, not text=None.')
+            raise ValueError(
+                'contextual=True and preset="paper" need a text column, not text=None.'
+            )
 
     def reading(self) -> Reading:
         reading = super().reading()
@@ -170,7 +176,9 @@ class CATR(Method):
 
         weights = self.hsic_weight, self.sparsity_weight
         if self.preset == "paper":
-            return train_token_model(sample, None, Penalties(*weights, self.token_budget), device, rng)
+            return train_token_model(
+                sample, None, Penalties(*weights, self.token_budget), device, rng
+            )
         words = train_word_model(sample, *weights, device, rng)
         if not self.contextual:
             return words

@@ -26,5 +26,7 @@ def check_integer(name: str, value: object, least: int) -> None:
 
 def check_number(name: str, value: object, positive: bool = False, below: float = math.inf) -> None:
     if not isinstance(value, Real) or not 0 <= float(value) < below or (positive and value == 0):
-        limits = ("above 0" if positive else "from 0") + (f" and below {below}" * (below < math.inf))
+        limits = ("above 0" if positive else "from 0") + (
+            f" and below {below}" * (below < math.inf)
+        )
         raise ValueError(f"{name} must be a number {limits}, not {value!r}.")

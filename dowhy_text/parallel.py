@@ -18,4 +18,6 @@ def run_tasks(tasks: Sequence[Any], n_jobs: int | None, description: str | None)
     # max_nbytes=None: joblib would otherwise pass large arrays, the user's text among them, in files.
     run = Parallel(n_jobs, return_as="generator" if streams else "list", max_nbytes=None)
     hidden = description is None
-    return list(tqdm(run(tasks), description, len(tasks), False, disable=hidden, delay=QUIET_SECONDS))
+    return list(
+        tqdm(run(tasks), description, len(tasks), False, disable=hidden, delay=QUIET_SECONDS)
+    )

@@ -83,13 +83,17 @@ def fit_bend(
     centre = basis[:, mains].mean(axis=0)
     inputs, outcome, weights = basis[:, mains] - centre, sample.outcome, sample.weights
     design = np.hstack([inputs, sample.indicators])
-    straight = fit_regression(design, outcome, weights, np.r_[np.ones(width), np.full(n_arms, 1e-3)])
+    straight = fit_regression(
+        design, outcome, weights, np.r_[np.ones(width), np.full(n_arms, 1e-3)]
+    )
     u = inputs @ straight.coef[:width]
     spread = u.std() + 1e-9
 
     # Most outcomes show no curvature at all, and one regression is enough to tell.
     powers = [sample.indicators * (u / spread)[:, None] ** k for k in (1, 2)]
-    curved = fit_regression(np.hstack([design, *powers]), outcome, weights, np.full(width + 3 * n_arms, 0.1))
+    curved = fit_regression(
+        np.hstack([design, *powers]), outcome, weights, np.full(width + 3 * n_arms, 0.1)
+    )
     if spread < 1e-3 or loss(curved.left_out, outcome, weights, False) > min(
         loss(straight.left_out, outcome, weights, False) - MARGIN, flat_loss + n / 4
     ):
@@ -119,4 +123,6 @@ def fit_bend(
 
     coef, u = uncentred(own.reshape(n_arms, width).T), inputs @ index
     coef[0] += level
-    return coef, Bend(uncentred(index), scale, rate, np.array([u.min(), u.max()]) + [-u.std(), u.std()])
+    return coef, Bend(
+        uncentred(index), scale, rate, np.array([u.min() - u.std(), u.max() + u.std()])
+    )

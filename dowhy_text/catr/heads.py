@@ -121,7 +121,9 @@ def fit_outcome_head(model: WorkingModel, features: Array) -> OutcomeHead:
     unit = 5.0 if binary else 1.0  # a logit moves about this much more than a probability
     if model.wide is not None:
         if binary:
-            penalty = np.r_[np.full(n_selected, 0.05), np.full(wide.shape[0], model.wide.penalty / 6)]
+            penalty = np.r_[
+                np.full(n_selected, 0.05), np.full(wide.shape[0], model.wide.penalty / 6)
+            ]
             joint = np.hstack([design[:, :n_selected], features])
             index = fit_regression(joint, target, weights, penalty, True).coef[n_selected:]
         else:

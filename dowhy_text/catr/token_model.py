@@ -121,7 +121,9 @@ class TokenModel:
         base = None if self.words is None else self.words.predict(covariates)
         start = None if base is None else to_tensor(_start(base, self.binary), states.device)
         parts = [
-            torch.stack(network.heads(covariates.take(rows), None if start is None else start[:, rows])[1:])
+            torch.stack(
+                network.heads(covariates.take(rows), None if start is None else start[:, rows])[1:]
+            )
             for rows in _chunks(np.arange(n))
         ]
         linear, arm_logits = to_array(torch.cat(parts, dim=1))
@@ -143,7 +145,9 @@ def _word_gates(network: TokenNetwork, covariates: Covariates) -> dict[str, floa
     for documents in _chunks(np.unique(covariates.documents)):
         states = corpus.states.batch(documents)[0].to(network.coupling.device)
         words = np.concatenate([corpus.states.words[d] for d in documents])
-        totals += np.bincount(words, to_array(network.selector(states).sigmoid())[:, 0], len(totals))
+        totals += np.bincount(
+            words, to_array(network.selector(states).sigmoid())[:, 0], len(totals)
+        )
         counts += np.bincount(words, minlength=len(counts))
     means = totals / (counts + 2)  # a word seen once should not top the list
     best = FIRST_WORD + np.argsort(-means[FIRST_WORD:], kind="stable")[:REPORTED_WORDS]
@@ -163,12 +167,14 @@ def train_token_model(
     network = TokenNetwork(*shape, rng).to(device)
     optimiser = torch.optim.Adam(network.parameters(), 2e-3, fused=True)
     noisy = torch.Generator(device).manual_seed(int(rng.integers(2**31)))
-    outcome, arms, weights = (to_tensor(a, device) for a in (sample.outcome, sample.indicators, sample.weights))
+    outcome, arms, weights = (
+        to_tensor(a, device) for a in (sample.outcome, sample.indicators, sample.weights)
+    )
     start, noise = None, 1.0
     if words is not None:
         base = words.predict(covariates)
         start = to_tensor(_start(base, sample.binary), device)
-        noise = float(np.std(sample.outcome - (base.outcome * sample.indicators).sum(axis=1))) + 1e-3
+        noise = float(sample.residual(base.outcome).std()) + 1e-3
 
     def losses(rows: Array, generator: torch.Generator | None) -> tuple[Tensor, Tensor]:
         """The rows' total supervised loss, and Equation 1's two penalties."""
@@ -193,12 +199,14 @@ def train_token_model(
             yield
 
     def held_out_loss() -> Tensor:
-        return torch.stack([losses(rows, None)[0] for rows in _chunks(np.flatnonzero(held_out))]).sum()
+        return torch.stack(
+            [losses(rows, None)[0] for rows in _chunks(np.flatnonzero(held_out))]
+        ).sum()
 
     training.train(network, epochs(), held_out_loss, PATIENCE, keep_start=words is not None)
 
     learned = bool(network.outcome.weight.any())
     gates = _word_gates(network, covariates) if learned else {}
-    selection = Selection({}, {}, []) if words is None else words.selection
+    selection = Selection() if words is None else words.selection
     selection = replace(selection, context=gates)
     return TokenModel(words, training.weights_of(network), sample.binary, selection)

@@ -111,14 +111,19 @@ class Search:
             # Correlation with the model's columns hides part of a gain from this screen.
             hopeful = np.flatnonzero(gain > cost / 2)
             ranked = usable[hopeful[np.argsort((cost - gain)[hopeful], kind="stable")]]
-            pool += [ranked[ranked < self.n_phrases][:POOL], ranked[ranked >= self.n_phrases][:POOL]]
+            pool += [
+                ranked[ranked < self.n_phrases][:POOL],
+                ranked[ranked >= self.n_phrases][:POOL],
+            ]
         return np.unique(np.concatenate(pool))
 
     def _rows_of(self, pool: Array) -> Sparse:
         phrases, families = pool[pool < self.n_phrases], pool[pool >= self.n_phrases]
         members = self.corpus.families.members[families - self.n_phrases]
         members.resize((len(families), self.n_phrases))
-        rows = sparse.vstack([self.present[phrases], presence(members @ self.present)], format="csr")
+        rows = sparse.vstack(
+            [self.present[phrases], presence(members @ self.present)], format="csr"
+        )
         return rows.astype(float).T
 
     def _grow(self, pool: Array) -> bool:
@@ -127,7 +132,7 @@ class Search:
         model, rows, cost = self.model, self._rows_of(pool), self.cost[pool]
         room = min(MAX_CONCEPTS, len(model.sample) // 10)
         for step in range(STEPS_PER_ROUND):
-            founding = sum(side.gain(rows, rows) for side in model.sides) - model.sample.n_arms / 2
+            founding = np.sum([side.gain(rows, rows) for side in model.sides], axis=0) - model.sample.n_arms / 2
             founding[(self.frequency[pool] < 2.5) | (len(self.concepts) >= room)] = -np.inf
             gains = np.column_stack([founding, rows.T @ self._widening_gains()]) - cost[:, None]
             targets = [-1, *self.concepts]

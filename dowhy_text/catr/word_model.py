@@ -75,11 +75,13 @@ class WordModel:
         return Predictions(propensity, outcome, correction, channels.mean(axis=2), np.zeros((n, 0)))
 
 
-def _selection(model: WorkingModel, gates: OpenGates, columns: Array, aside: list[str]) -> Selection:
+def _selection(
+    model: WorkingModel, gates: OpenGates, columns: Array, aside: list[str]
+) -> Selection:
     """A phrase's importance is the spread that it puts into the outcome, in outcome SDs."""
     covariates = model.sample.covariates
     if not gates.keys or covariates.corpus is None:
-        return Selection({}, {}, aside)
+        return Selection({}, {}, aside, model.wide is not None)
     mentions = covariates.corpus.mentions(gates.keys)[covariates.documents]
     share = np.bincount(mentions.indices, minlength=len(gates.keys)) / len(covariates)
     effects = np.array([np.sqrt(np.mean(model.slope(model.outcome, c) ** 2)) for c in columns])
@@ -90,7 +92,7 @@ def _selection(model: WorkingModel, gates: OpenGates, columns: Array, aside: lis
     for key, gate, spread in zip(gates.keys, gates.values.tolist(), spreads.tolist(), strict=True):
         opened[key] = max(gate, opened.get(key, 0))
         importance[key] = max(spread, importance.get(key, 0))
-    return Selection(opened, importance, aside)
+    return Selection(opened, importance, aside, model.wide is not None)
 
 
 def train_word_model(
@@ -142,11 +144,10 @@ def train_word_model(
     outcome = fit_outcome_head(model, features)
     topics = correction = None
     if model.wide is not None and corpus is not None:
-        topics = corpus.topic_view().topics
+        topics = corpus.own_topics.topics
         if sample.n_arms > 1:
-            fitted = outcome.predict(model.columns, features)[np.arange(len(sample)), sample.arms]
-            residual = sample.outcome - fitted
-            correction = fit_correction(model, corpus.topic_view(), residual, arm_residuals)
+            residual = sample.residual(outcome.predict(model.columns, features))
+            correction = fit_correction(model, corpus.own_topics, residual, arm_residuals)
     selection = _selection(model, gates, numbers[0], aside)
     propensity = fit_propensity_head(model, indexes)
     return WordModel(selector, numbers, topics, outcome, propensity, correction, selection)

@@ -118,7 +118,7 @@ class WorkingModel:
         self.wide: Wide | None = None
         self.features: Array | None = None
         if covariates.corpus is not None:
-            self.features = covariates.corpus.topic_view().features[covariates.documents]
+            self.features = covariates.corpus.own_topics.features[covariates.documents]
         units, codes = np.unique(sample.units, return_inverse=True)
         self._units = codes if len(units) < len(sample) else None
         self.refit()
@@ -147,7 +147,9 @@ class WorkingModel:
             own = design[:, at]
             residual = unexplained = both[:, of] - own @ coef
             if self.wide is not None:
-                residual = unexplained - self.wide.expand(wide_coef[:, of] - wide_coef[:, at] @ coef)
+                residual = unexplained - self.wide.expand(
+                    wide_coef[:, of] - wide_coef[:, at] @ coef
+                )
             terms = [self.terms[j] for j in at]
             return Side(terms, own, coef, covariance, unexplained, residual, weights, self._units)
 
@@ -242,7 +244,9 @@ class WorkingModel:
             armless = np.array([not self.has_arm(term) for term in candidates])
             gains = self.outcome.gain(design, squares)
             gains += armless * np.maximum(self.treatment.gain(design, squares) - 1.5, 0)
-            gains -= [np.log(looked_at if len(t) == 2 else len(self.optional)) + 2 for t in candidates]
+            gains -= [
+                np.log(looked_at if len(t) == 2 else len(self.optional)) + 2 for t in candidates
+            ]
             if gains.max() <= 0:
                 break
             self.terms.append(candidates[int(gains.argmax())])

@@ -54,7 +54,7 @@ class MatchingModel:
 
     @property
     def selection(self) -> Selection:
-        return Selection({}, {}, []) if self.words is None else self.words.selection
+        return Selection(whole_document=True) if self.words is None else self.words.selection
 
     def predict(self, covariates: Covariates) -> Predictions:
         inputs, predictions = _pooled(covariates, self.words)

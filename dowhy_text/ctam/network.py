@@ -70,7 +70,9 @@ def train_representation(
 ) -> Representation:
     network = Representation(inputs.shape[1], sample.n_arms, rng).to(device)
     discriminator = perceptron([WIDTH + sample.n_arms, HIDDEN, sample.n_arms], rng).to(device)
-    optimiser = torch.optim.AdamW(network.parameters(), 0.01, (0.5, 0.99), weight_decay=0.3, fused=True)
+    optimiser = torch.optim.AdamW(
+        network.parameters(), 0.01, (0.5, 0.99), weight_decay=0.3, fused=True
+    )
     adversary = torch.optim.Adam(discriminator.parameters(), 0.02, (0.5, 0.99), fused=True)
     data = inputs, sample.outcome, sample.arms, sample.indicators, outcome_classes(sample)
     x, outcome, arms, indicators, classes = (to_tensor(part, device) for part in data)
@@ -102,5 +104,10 @@ def train_representation(
             yield
 
     validation = to_tensor(np.flatnonzero(held_out), device)
-    train(network, epochs(), lambda: game(*network(x[validation]), validation), patience=3)
+
+    def held_out_loss() -> Tensor:
+        z, pseudo = network(x[validation])
+        return game(z, pseudo, validation)
+
+    train(network, epochs(), held_out_loss, patience=3)
     return network

@@ -52,6 +52,13 @@ def read_study(
     least_rows: int = MIN_ARM_ROWS,
     known: Corpus | None = None,
 ) -> Study:
+    if (
+        len({len(part) for part in (confounders, treatment, outcome, groups) if part is not None})
+        > 1
+    ):
+        raise ValueError(
+            "The confounders, treatment, outcome and groups differ in their numbers of rows."
+        )
     arms, codes = read_treatment(treatment, least_rows)
     values = read_outcome(outcome)
     clusters = None if groups is None else read_groups(groups)

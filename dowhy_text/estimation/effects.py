@@ -9,15 +9,12 @@ import numpy as np
 
 from dowhy_text.arrays import Array
 from dowhy_text.estimation.crossfit import CrossFit
+from dowhy_text.estimation.identification import find_obstacle, lacks_overlap
 from dowhy_text.estimation.targets import Target
 from dowhy_text.methods import CTAM
 from dowhy_text.stats import scores
 from dowhy_text.stats.scores import Inference, Score
 from dowhy_text.stats.sensitivity import Sensitivity, omitted_variable_bounds
-
-NO_OVERLAP = 0.02  # of an arm's share: below this propensity a row has no counterpart in the arm
-MAX_WITHOUT_OVERLAP = 0.25
-GIVEN_AWAY = 0.05  # the share of a binary outcome's variance left when text has given it away
 
 
 @dataclass(frozen=True)
@@ -36,7 +33,9 @@ class Contrast:
     @property
     def caliper(self) -> float | None:
         method = self.fit.method
-        return method.caliper if isinstance(method, CTAM) and self.score_name == "matching" else None
+        return (
+            method.caliper if isinstance(method, CTAM) and self.score_name == "matching" else None
+        )
 
     @cached_property
     def left_out(self) -> Array:
@@ -91,7 +90,9 @@ class Contrast:
 
     def arm_mean(self, side: int) -> Score:
         """The mean potential outcome of the treated arm (0) or the control (1)."""
-        parts = [self._arm_mean(r, side, self._weights(r)[:, side]) for r in range(len(self.fit.repeats))]
+        parts = [
+            self._arm_mean(r, side, self._weights(r)[:, side]) for r in range(len(self.fit.repeats))
+        ]
         influence = np.mean([part.influence for part in parts], axis=0)
         return Score(float(np.mean([part.value for part in parts])), influence)
 
@@ -105,7 +106,7 @@ class Contrast:
             propensity, members = self.target.new_rows.propensity, None
         else:
             propensity, members = self.fit.predictions.propensity, self.members
-        lacking = (propensity < NO_OVERLAP * self.fit.study.shares)[:, self.pair].any(axis=1)
+        lacking = lacks_overlap(propensity, self.fit.study.shares)[:, self.pair].any(axis=1)
         return float(np.average(lacking, weights=members))
 
     @cached_property
@@ -113,19 +114,11 @@ class Contrast:
         """Why the effect is not identified, if it is not."""
         sample, predictions = self.fit.study.sample, self.fit.predictions
         if not self.members.any():
-            return "no row has a match within the caliper"
-        if self.share_without_overlap > MAX_WITHOUT_OVERLAP:
-            return (
-                f"overlap has collapsed: for {self.share_without_overlap:.0%} of the target's rows "
-                "the confounders all but rule out one of the two arms"
-            )
+            return "the target has no rows" + " with a match in the caliper" * bool(self.caliper)
+        if obstacle := find_obstacle(sample, predictions, self.share_without_overlap):
+            return obstacle
         if (self.weights != 0).sum(axis=0).min() < 2:
             return "the target has fewer than two rows to draw on in one of the arms"
-        if sample.binary:
-            spread = sample.outcome.var()
-            error = np.mean((sample.outcome - predictions.outcome[np.arange(len(sample)), sample.arms]) ** 2)
-            if error < GIVEN_AWAY * spread and predictions.channels[:, :2].sum(axis=1).var() > spread / 2:
-                return "the text gives away the outcome, which leaves nothing for treatment to explain"
         return None
 
     @cached_property
@@ -138,7 +131,20 @@ class Contrast:
             error = scores.bootstrap_error(self.score.influence, clusters, rng)
         else:
             error = scores.standard_error(self.score.influence, clusters)
-        return Inference(self.score.value, error, None if clusters is None else int(clusters.max()) + 1)
+        return Inference(
+            self.score.value, error, None if clusters is None else int(clusters.max()) + 1
+        )
+
+    @cached_property
+    def unadjusted(self) -> Inference:
+        """The plain difference in means."""
+        study = self.fit.study
+        arms = study.sample.indicators.T[list(self.pair)]
+        treated, control = (scores.weighted_mean(study.sample.outcome, arm, arm) for arm in arms)
+        difference = treated - control
+        return Inference(
+            difference.value, scores.standard_error(difference.influence, study.groups)
+        )
 
     @cached_property
     def row_effects(self) -> Array:
@@ -159,27 +165,30 @@ class Contrast:
         neighbours, rows = self.fit.neighbours[repeat], np.arange(len(sample))
 
         def matched(values: Array) -> Array:
-            return np.column_stack([neighbours.mean_of(values, a, self.caliper) for a in range(sample.n_arms)])
+            return np.column_stack(
+                [neighbours.mean_of(values, a, self.caliper) for a in range(sample.n_arms)]
+            )
 
         if self._paper:
             imputed = matched(sample.outcome)
             imputed[rows, sample.arms] = sample.outcome
             return imputed[:, self.pair]
         # The matches' residuals are mostly noise: trust them as far as they predict a row's own.
-        residual = sample.outcome - predicted[rows, sample.arms]
+        residual = sample.residual(predicted)
         local = matched(residual)
         own = local[rows, sample.arms]
         trust = np.clip(own @ residual / (own @ own + 1e-300), 0, 1)
         return (predicted + trust * local)[:, self.pair]
 
-    def sensitivity(self, outcome_share: float, treatment_share: float, level: float) -> Sensitivity:
+    def sensitivity(
+        self, outcome_share: float, treatment_share: float, level: float
+    ) -> Sensitivity:
         if self.obstacle:
             raise ValueError(f"The effect is not identified, so it has no bounds: {self.obstacle}.")
         sample, size = self.fit.study.sample, self.members.mean()
         squares, representers = [], []
         for number, repeat in enumerate(self.fit.repeats):
-            predicted = repeat.predictions.outcome[np.arange(len(sample)), sample.arms]
-            squares.append((sample.outcome - predicted) ** 2)
+            squares.append(sample.residual(repeat.predictions.outcome) ** 2)
             propensity = self._propensities[number]
             chance = (self.target.membership * propensity).sum(axis=1) * ~self.left_out
             moment = self.members * chance * (1 / propensity[:, self.pair]).sum(axis=1)
@@ -188,4 +197,6 @@ class Contrast:
             representers.append((debiased if debiased.mean() > 0 else representer**2) / size**2)
         moments = np.mean(squares, axis=0), np.mean(representers, axis=0)
         groups = self.fit.study.groups
-        return omitted_variable_bounds(self.score, *moments, groups, outcome_share, treatment_share, level)
+        return omitted_variable_bounds(
+            self.score, *moments, groups, outcome_share, treatment_share, level
+        )

@@ -43,7 +43,9 @@ def _filtered(choose: Callable[[pd.DataFrame], Any], data: pd.DataFrame, fit: Cr
     membership = np.column_stack([chosen(study.arms.name, np.full(len(data), i)) for i in firsts])
     target = Target("effect on the chosen rows", membership * 1.0)
     members = target.members(study.sample.arms)
-    if (members != chosen(study.outcome_name, np.random.default_rng(0).permutation(len(data)))).any():
+    if (
+        members != chosen(study.outcome_name, np.random.default_rng(0).permutation(len(data)))
+    ).any():
         raise ValueError(
             f"target_units chooses rows by the outcome {study.outcome_name!r} or at random, which "
             "has no causal meaning. Choose them by what was known before treatment."
@@ -68,7 +70,10 @@ def _transported(frame: pd.DataFrame, fit: CrossFit, pair: tuple[int, int]) -> T
 
     own, wanted = features(study.sample.covariates, fit.predictions), features(new, predictions)
     scale = own.std(axis=0) + 1e-9 * np.abs(own).max(axis=0) + 1e-300
-    centred, shift = (own - own.mean(axis=0)) / scale, (wanted.mean(axis=0) - own.mean(axis=0)) / scale
+    centred, shift = (
+        (own - own.mean(axis=0)) / scale,
+        (wanted.mean(axis=0) - own.mean(axis=0)) / scale,
+    )
     moments = centred.T @ centred / len(own) + 1e-4 * np.eye(len(shift))
     weights = 1 + centred @ np.linalg.solve(moments, shift)
     membership = np.tile(weights[:, None], study.sample.n_arms)

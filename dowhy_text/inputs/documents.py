@@ -58,7 +58,11 @@ def text_columns(frame: pd.DataFrame, text: object) -> list[Hashable]:
             return found
         how = "its position in [X, W]" if unnamed else "its name"
         raise ValueError(
-            (f"Several columns hold free text: {found}." if found[1:] else "No column is obviously free text.")
+            (
+                f"Several columns hold free text: {found}."
+                if found[1:]
+                else "No column is obviously free text."
+            )
             + f" Give {how} as text=, or a list for several, or text=None for tabular data only."
             + " DoWhy's backdoor.econml.* methods one-hot the text: use backdoor.text_econml."
             * (unnamed and not found)
@@ -67,7 +71,11 @@ def text_columns(frame: pd.DataFrame, text: object) -> list[Hashable]:
 
 
 def _text_column(frame: pd.DataFrame, name: Hashable) -> Hashable:
-    if name not in frame and isinstance(name, Integral) and -frame.shape[1] <= int(name) < frame.shape[1]:
+    if (
+        name not in frame
+        and isinstance(name, Integral)
+        and -frame.shape[1] <= int(name) < frame.shape[1]
+    ):
         name = frame.columns[int(name)]
     if name not in frame:
         raise ValueError(
@@ -81,7 +89,12 @@ def documents_of(frame: pd.DataFrame, columns: Sequence[Hashable]) -> list[str]:
     """Blank and missing cells are empty documents."""
     for name in columns:
         refuse_containers(frame[name])
-        if infer_dtype(frame[name].dropna()) in ("integer", "floating", "boolean") and frame[name].count():
-            raise ValueError(f"The text column {name!r} holds numbers. Point text= at the free text.")
+        if (
+            infer_dtype(frame[name].dropna()) in ("integer", "floating", "boolean")
+            and frame[name].count()
+        ):
+            raise ValueError(
+                f"The text column {name!r} holds numbers. Point text= at the free text."
+            )
     parts = [_strings(frame[name]) for name in columns]
     return [f" {COLUMN_BREAK} ".join(row) for row in zip(*parts, strict=True)]

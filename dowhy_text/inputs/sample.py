@@ -67,6 +67,10 @@ class Sample:
         """Rows x arms."""
         return np.eye(self.n_arms)[self.arms]
 
+    def residual(self, predicted: Array) -> Array:
+        """The outcome less the prediction (rows x arms) for each row's own arm."""
+        return self.outcome - predicted[np.arange(len(self)), self.arms]
+
     def standardised(self) -> tuple[Sample, float, float]:
         """The sample with a 0/1 or unit-variance outcome, and the shift and scale that undo it."""
         weights = self.weights / self.weights.mean()
@@ -123,9 +127,10 @@ class Predictions:
 class Selection:
     """The phrases that one training chose, by key."""
 
-    gates: dict[str, float]
-    importance: dict[str, float]
-    set_aside: list[str]  # these predict the treatment but not the outcome
+    gates: dict[str, float] = field(default_factory=dict)
+    importance: dict[str, float] = field(default_factory=dict)
+    set_aside: list[str] = field(default_factory=list)  # these predict only the treatment
+    whole_document: bool = False  # whether a channel that reads every word is open
     context: dict[str, float] = field(default_factory=dict)  # words' mean contextual gates
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -29,20 +29,25 @@ class Schema:
     def columns(self) -> list[Hashable]:
         return [*self.text, *(column.name for column in self.table.columns)]
 
+    def renamed(self, names: list[Hashable]) -> Schema:
+        """For a schema whose columns are positions: the same with `names` for them."""
+        name_of: dict[Hashable, Hashable] = dict(enumerate(names))
+        columns = [replace(column, name=name_of[column.name]) for column in self.table.columns]
+        return Schema([name_of[position] for position in self.text], Table(columns), self.reading)
+
     def covariates(self, frame: pd.DataFrame, known: Corpus | None = None) -> Covariates:
         """Text that is in the `known` corpus is not read again."""
         if missing := [name for name in self.columns if name not in frame]:
             raise ValueError(f"The rows lack the columns {missing}, which the model adjusts for.")
-        if frame.empty and not len(frame):
+        if not len(frame):
             raise ValueError("There are no rows to predict.")
         names, table, curves = self.table.encode(frame)
         if self.reading is None:
             return Covariates(None, np.zeros(len(frame), int), table, curves, names)
         texts = documents_of(frame, self.text)
-        if known is None or (documents := known.locate(texts)) is None:
+        if known is None or not known.holds(texts):
             known = Corpus(texts, self.reading)
-            documents = known.locate(texts)
-        assert documents is not None
+        documents = known.numbers(texts)
         curves = np.hstack([curves, length_curves(known.word_totals[documents])])
         return Covariates(known, documents, table, curves, names)
 
@@ -76,7 +81,7 @@ def read_confounders(
         schema = Schema(text, table, None)
         return schema, schema.covariates(frame)
     texts = documents_of(frame, text)
-    if known is None or known.locate(texts) is None:
+    if known is None or not known.holds(texts):
         known = read_corpus(tuple(dict.fromkeys(texts)), method.reading())
         _check_readable(known, text)
     schema = Schema(text, table, known.reading)

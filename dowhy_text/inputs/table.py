@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -71,13 +71,17 @@ def numbers_of(column: pd.Series) -> Array | None:
             return None
         column = labels.str.upper().where(filled)
     dates = pd.to_datetime(column, utc=True, format="ISO8601")
-    return ((dates - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)).to_numpy(float, na_value=np.nan)
+    return ((dates - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)).to_numpy(
+        float, na_value=np.nan
+    )
 
 
 def _finite_numbers(column: pd.Series) -> Array | None:
     numbers = numbers_of(column)
     if numbers is not None and np.isinf(numbers).any():
-        raise ValueError(f"Column {column.name!r} has infinite values. Cap them or make them missing.")
+        raise ValueError(
+            f"Column {column.name!r} has infinite values. Cap them or make them missing."
+        )
     return numbers
 
 
@@ -95,7 +99,9 @@ class Number:
     def encode(self, column: pd.Series) -> tuple[dict[str, Array], list[Array]]:
         numbers = _finite_numbers(column)
         if numbers is None:
-            raise ValueError(f"Column {self.name!r} held numbers in training, but now holds labels.")
+            raise ValueError(
+                f"Column {self.name!r} held numbers in training, but now holds labels."
+            )
         gaps = np.isnan(numbers)
         x = ((np.where(gaps, self.fill, numbers) - self.centre) / self.scale).round(7)
         plain = {str(self.name): x} | ({f"{self.name} is missing": gaps} if self.has_gaps else {})
@@ -136,7 +142,9 @@ def _fit_number(name: Hashable, numbers: Array) -> Number | None:
     fill = float(np.median(numbers[~gaps]))
     filled = np.where(gaps, fill, numbers)
     if len(distinct) <= 2:
-        return Number(name, fill, distinct[0], np.ptp(distinct) or 1.0, bool(gaps.any()), np.empty(0))
+        return Number(
+            name, fill, distinct[0], np.ptp(distinct) or 1.0, bool(gaps.any()), np.empty(0)
+        )
     centre, scale = filled.mean(), filled.std()
     x = ((filled - centre) / scale).round(7)
     knots = np.unique(np.quantile(x, np.linspace(0, 1, 11), method="lower"))
@@ -146,7 +154,9 @@ def _fit_number(name: Hashable, numbers: Array) -> Number | None:
 def _fit_category(column: pd.Series) -> Category:
     name, counts = column.name, pd.Series(labels_of(column)).value_counts(sort=False)
     filled = pd.Series(counts.index[counts.index != ""], dtype="string")
-    numeric = pd.to_numeric(filled, errors="coerce").notna() | filled.str.fullmatch(_NUMBER_WITH_COMMA)
+    numeric = pd.to_numeric(filled, errors="coerce").notna() | filled.str.fullmatch(
+        _NUMBER_WITH_COMMA
+    )
     if len(filled) > 12 and not isinstance(column.dtype, pd.CategoricalDtype):
         if numeric.mean() > 0.7:
             raise ValueError(
@@ -158,7 +168,10 @@ def _fit_category(column: pd.Series) -> Category:
                 f"Column {name!r} holds dates whose day and month could be either way round. "
                 "Convert it with pd.to_datetime(..., format=...)."
             )
-    if len(filled) > 12 and counts[counts < MIN_LEVEL_ROWS].sum() > 0.3 * counts.drop("", errors="ignore").sum():
+    if (
+        len(filled) > 12
+        and counts[counts < MIN_LEVEL_ROWS].sum() > 0.3 * counts.drop("", errors="ignore").sum()
+    ):
         raise ValueError(
             f"Column {name!r} has {len(filled):,} different values in {len(column):,} rows, too "
             "many for a category. If it is an ID, remove it from the confounders (an ID shared by "
@@ -190,6 +203,15 @@ class Table:
             )
         return cls([column for column in columns if column])
 
+    def unscaled(self) -> Table:
+        """The same columns with numbers in their own units."""
+        return Table(
+            [
+                replace(c, centre=0.0, scale=1.0) if isinstance(c, Number) else c
+                for c in self.columns
+            ]
+        )
+
     def encode(self, frame: pd.DataFrame) -> tuple[list[str], Array, Array]:
         """Names and values of the plain columns, and the values of their curves."""
         plain: list[tuple[str, Array]] = []
@@ -199,4 +221,8 @@ class Table:
             plain += own_plain.items()
             curves += own_curves
         table = np.array([values for _, values in plain], float).reshape(-1, len(frame)).T
-        return [name for name, _ in plain], table, np.array(curves, np.float32).reshape(-1, len(frame)).T
+        return (
+            [name for name, _ in plain],
+            table,
+            np.array(curves, np.float32).reshape(-1, len(frame)).T,
+        )

@@ -16,7 +16,7 @@ MIN_ARM_ROWS = 10
 
 # DoWhy's refuters rename the treatment, and some of them spoil it.
 _PLACEBO_CURE = (
-    " DoWhy's placebo refuter does this to a float treatment: pass placebo_type=\"permute\"."
+    ' DoWhy\'s placebo refuter does this to a float treatment: pass placebo_type="permute".'
 )
 
 
@@ -45,7 +45,10 @@ class Arms:
         return self.labels.index(label_of(value))
 
     def pair(self, treatment_value: object, control_value: object) -> tuple[int, int]:
-        pair = self.code(treatment_value, "treatment_value"), self.code(control_value, "control_value")
+        pair = (
+            self.code(treatment_value, "treatment_value"),
+            self.code(control_value, "control_value"),
+        )
         if pair[0] == pair[1]:
             raise ValueError("treatment_value and control_value are the same arm. Give two arms.")
         return pair
@@ -99,5 +102,7 @@ def read_groups(column: pd.Series) -> Array:
 def read_weights(weights: object, n: int) -> Array:
     values = np.ones(n) if weights is None else np.asarray(weights, float)
     if values.shape != (n,) or not (np.isfinite(values) & (values >= 0)).all() or not values.any():
-        raise ValueError(f"sample_weight must be {n} finite weights, not negative and not all zero.")
+        raise ValueError(
+            f"sample_weight must be {n} finite weights, not negative and not all zero."
+        )
     return values

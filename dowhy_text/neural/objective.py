@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import torch
 from torch import Tensor
 from torch.nn import functional
 
@@ -40,7 +39,13 @@ def treatment_loss(logits: Tensor, indicators: Tensor) -> Tensor:
 
 def median_bandwidth(values: Tensor) -> Tensor:
     """The median squared distance between values."""
-    return functional.pdist(values.detach()[:, None]).square().nanmedian().nan_to_num(1).clamp(min=1e-6)
+    return (
+        functional.pdist(values.detach()[:, None])
+        .square()
+        .nanmedian()
+        .nan_to_num(1)
+        .clamp(min=1e-6)
+    )
 
 
 def residual_hsic(

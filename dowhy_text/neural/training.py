@@ -18,7 +18,9 @@ def resolve_device(name: str) -> torch.device:
     try:
         device = torch.device(name)
     except RuntimeError as error:
-        raise ValueError(f'device={name!r} is not a device. Use "auto", "cpu" or "cuda".') from error
+        raise ValueError(
+            f'device={name!r} is not a device. Use "auto", "cpu" or "cuda".'
+        ) from error
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
         raise ValueError(f'device={name!r}, but torch finds no such GPU. Use device="auto".')
     return device
@@ -27,7 +29,9 @@ def resolve_device(name: str) -> torch.device:
 def to_tensor(array: Array, device: torch.device) -> Tensor:
     """A copy on the device: single precision for numbers, 64 bits for indices."""
     array = np.asarray(array)
-    return torch.from_numpy(np.array(array, np.int64 if array.dtype.kind in "iu" else np.float32)).to(device)
+    return torch.from_numpy(
+        np.array(array, np.int64 if array.dtype.kind in "iu" else np.float32)
+    ).to(device)
 
 
 def to_array(tensor: Tensor) -> Array:

@@ -63,7 +63,9 @@ def phrase_z(present: Sparse, residual: Array, clusters: Array | None) -> Array:
     share = count / n
     if clusters is None:
         variance = squares * (1 - 2 * share) + share**2 * n
-        variance -= total**2 * (1 - share) / np.maximum(count, 1)  # the phrase's own effect is not noise
+        variance -= (
+            total**2 * (1 - share) / np.maximum(count, 1)
+        )  # the phrase's own effect is not noise
     else:
         summing = _by_cluster(residual, clusters)
         inside, overall = summing @ present, summing.sum(axis=1)
@@ -95,11 +97,13 @@ def phrase_test(
     z_t = np.take_along_axis(by_arm, np.abs(by_arm).argmax(axis=0)[None], axis=0)[0]
     z_y = phrase_z(present, outcome, clusters)
     p_t, p_y = np.minimum(2 * norm.sf(np.abs(z_t)) * len(by_arm), 1), 2 * norm.sf(np.abs(z_y))
-    threshold = SCREEN / max(np.count_nonzero(z_y), 100)
+    threshold = SCREEN / max(int(np.count_nonzero(z_y)), 100)
     p_values = np.ones(len(z_y))
     for screen, test in ((p_y, p_t), (p_t, p_y)):
         passed = screen < threshold
-        p_values[passed] = np.minimum(p_values[passed], 2 * passed.sum() * np.maximum(test, screen)[passed])
+        p_values[passed] = np.minimum(
+            p_values[passed], 2 * passed.sum() * np.maximum(test, screen)[passed]
+        )
     return PhraseEvidence(z_t, z_y, p_values)
 
 

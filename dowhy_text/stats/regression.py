@@ -32,7 +32,12 @@ class Fit:
 
 
 def fit_regression(
-    design: Array, target: Array, weights: Array, penalty: Array, logistic: bool = False, offset: Array | float = 0.0
+    design: Array,
+    target: Array,
+    weights: Array,
+    penalty: Array,
+    logistic: bool = False,
+    offset: Array | float = 0.0,
 ) -> Fit:
     coef, linear = np.zeros(design.shape[1]), np.zeros(len(target)) + offset
     for _ in range(25 if logistic else 1):

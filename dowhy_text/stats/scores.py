@@ -68,7 +68,9 @@ def standard_error(influence: Array, clusters: Array | None) -> float:
 def bootstrap_error(influence: Array, clusters: Array | None, rng: np.random.Generator) -> float:
     """The spread of the estimate over resampled rows, with the nuisance models held fixed."""
     totals = cluster_totals(influence, clusters)
-    return float(np.std([rng.choice(totals, len(totals)).sum() for _ in range(BOOTSTRAP_DRAWS)], ddof=1))
+    return float(
+        np.std([rng.choice(totals, len(totals)).sum() for _ in range(BOOTSTRAP_DRAWS)], ddof=1)
+    )
 
 
 @dataclass(frozen=True)
@@ -97,7 +99,13 @@ class Inference:
 
     def row(self) -> dict[str, float]:
         low, high = self.interval()
-        return {"effect": self.value, "std_error": self.std_error, "ci_low": low, "ci_high": high, "p_value": self.p_value}
+        return {
+            "effect": self.value,
+            "std_error": self.std_error,
+            "ci_low": low,
+            "ci_high": high,
+            "p_value": self.p_value,
+        }
 
 
 def effective_size(weights: Array) -> Array:

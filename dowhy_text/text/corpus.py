@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -12,8 +13,8 @@ import pandas as pd
 from scipy import sparse
 
 from dowhy_text.arrays import Array, Sparse, tally
-from dowhy_text.text import phrases
-from dowhy_text.text.encoders import EncoderId, load_encoder
+from dowhy_text.text.phrases import Families, Phrases, find_families, find_phrases, settings_of, starts_of
+from dowhy_text.text.encoders import DEFAULT_ENCODER, EncoderId, load_encoder
 from dowhy_text.text.tokens import FIRST_WORD, PAUSE, join_words, normalise, tokenise, words_of
 from dowhy_text.text.topics import Topics, TopicView, fit_topics
 
@@ -57,7 +58,7 @@ class Corpus:
         self.excluded = np.zeros(len(self.ids), bool)
         self.absent_exclusions = [term for term in reading.exclude if not self._exclude(term)]
         self.ids[self.excluded] = PAUSE
-        self._topic_views: dict[int, TopicView] = {}
+        self._topic_views: list[TopicView] = []
 
     def __len__(self) -> int:
         return len(self.documents)
@@ -65,26 +66,27 @@ class Corpus:
     def __deepcopy__(self, memo: dict[int, Any]) -> Corpus:
         return self  # hosts copy estimators freely; the corpus never changes
 
-    def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_topic_views": {}}  # keyed by identity, which a pickle loses
+    def holds(self, texts: Sequence[str]) -> bool:
+        return all(map(self._positions.__contains__, texts))
 
-    def locate(self, texts: Sequence[str]) -> Array | None:
-        """The document number of each text, or None unless all of them are here."""
-        found = np.fromiter((self._positions.get(text, -1) for text in texts), int, len(texts))
-        return found if (found >= 0).all() else None
+    def numbers(self, texts: Sequence[str]) -> Array:
+        """The document that each of the corpus's texts became."""
+        return np.fromiter(map(self._positions.__getitem__, texts), int, len(texts))
 
     def _starts(self, words: list[str]) -> Array:
         if not words or any(word not in self.index for word in words):
             return np.empty(0, int)
-        return phrases.starts_of(self.ids, [self.index[word] for word in words])
+        return starts_of(self.ids, [self.index[word] for word in words])
 
     def _exclude(self, term: str) -> bool:
         """Flag a word or phrase wherever it stands, whatever punctuation lies within it."""
         words = words_of(term)
         if not words or any(word not in self.index for word in words):
             return False
-        positions = np.flatnonzero((self.ids >= FIRST_WORD) | (np.diff(self._owners, append=-1) != 0))
-        starts = phrases.starts_of(self.ids[positions], [self.index[word] for word in words])
+        positions = np.flatnonzero(
+            (self.ids >= FIRST_WORD) | (np.diff(self._owners, append=-1) != 0)
+        )
+        starts = starts_of(self.ids[positions], [self.index[word] for word in words])
         self.excluded[positions[starts[:, None] + np.arange(len(words))]] = True
         return len(starts) > 0
 
@@ -100,19 +102,19 @@ class Corpus:
 
     @cached_property
     def _settings(self) -> dict[str, Array]:
-        return phrases.settings_of(self.ids, self.lengths, self.index)
+        return settings_of(self.ids, self.lengths, self.index)
 
     @cached_property
-    def phrases(self) -> phrases.Phrases:
-        return phrases.find_phrases(self.ids, self._owners, self.counts, self._settings)
+    def phrases(self) -> Phrases:
+        return find_phrases(self.ids, self._owners, self.counts, self._settings)
 
     @cached_property
     def word_array(self) -> Array:
         return np.array(self.words, np.dtypes.StringDType())
 
     @cached_property
-    def families(self) -> phrases.Families:
-        return phrases.find_families(self.word_array)
+    def families(self) -> Families:
+        return find_families(self.word_array)
 
     def key(self, column: int) -> str:
         """The name of a column of `phrases.present`."""
@@ -132,14 +134,19 @@ class Corpus:
         """The token positions at which a phrase begins."""
         words, _, setting = key.partition("|")
         starts = self._starts(words.split())
+        if setting and setting not in self._settings:
+            return starts[:0]
         return starts[self._settings[setting][starts]] if setting else starts
+
+    def knows(self, key: str) -> bool:
+        return all(word in self.index for word in key.partition("|")[0].split())
 
     def mentions(self, keys: Sequence[str]) -> Sparse:
         """Documents x keys: how often each phrase occurs, whether or not it recurs here."""
         is_word = np.array([key in self.index for key in keys], bool)
         words = self.counts[:, [self.index[key] for key in keys if key in self.index]].tocoo()
         rows, columns, values = [words.row], [np.flatnonzero(is_word)[words.col]], [words.data]
-        for column in np.flatnonzero(~is_word):
+        for column in np.flatnonzero(~is_word).tolist():
             owners = self._owners[self.occurrences(keys[column])]
             rows.append(owners)
             columns.append(np.full(len(owners), column))
@@ -163,20 +170,21 @@ class Corpus:
         return float(totals[self._encoded[1]].sum() / max(totals.sum(), 1))
 
     @cached_property
-    def _own_topics(self) -> TopicView:
-        return fit_topics(self.counts, self.words, self.vectors)
+    def own_topics(self) -> TopicView:
+        self._topic_views.append(fit_topics(self.counts, self.words, self.vectors))
+        return self._topic_views[-1]
 
-    def topic_view(self, topics: Topics | None = None) -> TopicView:
-        """The documents in terms of `topics`; by default, of this corpus's own topics."""
-        if topics is None or ("_own_topics" in vars(self) and topics.same_as(self._own_topics.topics)):
-            return self._own_topics
-        if id(topics) not in self._topic_views:
-            self._topic_views[id(topics)] = topics.view(self.mentions(topics.words))
-        return self._topic_views[id(topics)]
+    def topic_view(self, topics: Topics) -> TopicView:
+        """The documents in terms of topics that may come from another corpus."""
+        for view in self._topic_views:
+            if view.topics.same_as(topics):
+                return view
+        self._topic_views.append(view := topics.view(self.mentions(topics.words)))
+        return view
 
     def prepare(self) -> tuple[object, ...]:
         """Compute now what training needs, so that copies sent to workers have it."""
-        return self.phrases, self.families, self.topic_view()
+        return self.phrases, self.families, self.own_topics
 
     @cached_property
     def states(self) -> TokenStates:
@@ -188,6 +196,18 @@ class Corpus:
     def whole(self) -> Corpus:
         """The same documents, in the same order, with nothing excluded."""
         return Corpus(self.texts, Reading(self.reading.encoder)) if self.reading.exclude else self
+
+
+def read_words(texts: Sequence[str]) -> tuple[Corpus, Array]:
+    """A corpus for work that needs no encoder, and each text's document in it."""
+    corpus = Corpus(texts, Reading(EncoderId(DEFAULT_ENCODER)))
+    return corpus, corpus.numbers(texts)
+
+
+def parse_label(label: str) -> str:
+    """The key of a phrase as `Corpus.label` writes it."""
+    marked = re.fullmatch(r"(.+) \((negated|affirmed|column \d+)\)", label)
+    return " ".join(words_of(marked[1] if marked else label)) + (f"|{marked[2]}" if marked else "")
 
 
 @lru_cache(maxsize=1)

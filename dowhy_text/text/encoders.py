@@ -99,7 +99,7 @@ class VectorFile:
                 word, _, numbers = line.partition(" ")
                 if (i := wanted.pop(without_accents(normalise(word)), None)) is not None:
                     vectors[i] = numbers.split()[-self._width :]
-        return unit_rows(vectors), ~vectors.any(axis=1)
+        return unit_rows(vectors), np.count_nonzero(vectors, axis=1) == 0
 
 
 @lru_cache(maxsize=2)

@@ -6,6 +6,7 @@ A phrase is named by a key: its words, then optionally "|" and a setting, as in 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -76,12 +77,16 @@ def find_phrases(ids: Array, owners: Array, counts: Sparse, settings: dict[str, 
         # A phrase can only recur if its two shorter phrases do, and these are adjacent.
         joined = np.flatnonzero(np.diff(starts) == 1)
         starts = starts[joined]
-        codes, pairs = pd.factorize(codes[joined].astype(np.int64) * n_words + ids[starts + size - 1])
+        codes, pairs = pd.factorize(
+            codes[joined].astype(np.int64) * n_words + ids[starts + size - 1]
+        )
         frequent = np.bincount(codes, minlength=len(pairs)) >= floor
         kept = frequent[codes]
         starts, codes, pairs = starts[kept], (np.cumsum(frequent) - 1)[codes[kept]], pairs[frequent]
         words = np.column_stack([words[pairs // n_words], pairs % n_words])
-        blocks.append((presence(tally(owners[starts], codes, (n_documents, len(words)))), words, ""))
+        blocks.append(
+            (presence(tally(owners[starts], codes, (n_documents, len(words)))), words, "")
+        )
 
     negatable = np.bincount(ids[settings["negated"]], minlength=n_words) >= floor
     for name, inside in settings.items():
@@ -114,7 +119,7 @@ def _long_words(words: Array) -> Array:
 
 
 def in_family(words: Array, family: str) -> Array:
-    matches = np.strings.endswith if family[0] == "*" else np.strings.startswith
+    matches: Any = np.strings.endswith if family[0] == "*" else np.strings.startswith
     found = np.flatnonzero(matches(words, family.strip("*")))
     return found[_long_words(words[found])]
 
@@ -135,6 +140,10 @@ def find_families(words: Array) -> Families:
             shared = (np.bincount(codes) >= 3) & (np.strings.str_len(cut[first]) == size)
             kept = shared[codes]
             shape = (int(shared.sum()), len(words))
-            blocks.append(tally((np.cumsum(shared) - 1)[codes[kept]], long_words[order][kept], shape))
-            names += [pattern.format(a[:: -1 if backwards else 1]) for a in cut[first][shared].tolist()]
+            blocks.append(
+                tally((np.cumsum(shared) - 1)[codes[kept]], long_words[order][kept], shape)
+            )
+            names += [
+                pattern.format(a[:: -1 if backwards else 1]) for a in cut[first][shared].tolist()
+            ]
     return Families(names, sparse.vstack(blocks, format="csr"))

@@ -35,7 +35,9 @@ DOCUMENTS_PER_TASK = {"cpu": 256, "cuda": 2048}
 def _transformer(reading: Reading) -> TransformerEncoder:
     encoder = load_encoder(reading.encoder)
     if not isinstance(encoder, TransformerEncoder):
-        raise ValueError("Contextual gates need a Hugging Face encoder, not a file of word vectors.")
+        raise ValueError(
+            "Contextual gates need a Hugging Face encoder, not a file of word vectors."
+        )
     return encoder
 
 
@@ -52,13 +54,19 @@ def _run_encoder(reading: Reading, documents: Sequence[Array]) -> list[Tensor]:
         for number, pieces in enumerate(documents)
         for start in range(0, max(len(pieces) - overlap, 1), size - overlap)
     ]
-    inputs = [torch.tensor([*before, *documents[d][s : s + size].tolist(), *after]) for d, s in windows]
-    states = [torch.empty(len(d), encoder.width, dtype=torch.half, device=device) for d in documents]
+    inputs = [
+        torch.tensor([*before, *documents[d][s : s + size].tolist(), *after]) for d, s in windows
+    ]
+    states = [
+        torch.empty(len(d), encoder.width, dtype=torch.half, device=device) for d in documents
+    ]
     waiting = sorted(range(len(windows)), key=lambda w: len(inputs[w]))
     while waiting:
         count = max(1, TOKENS_PER_BATCH.get(device.type, 2048) // len(inputs[waiting[-1]]))
         waiting, batch = waiting[:-count], waiting[-count:]
-        ids = pad_sequence([inputs[w] for w in batch], batch_first=True, padding_value=-1).to(device)
+        ids = pad_sequence([inputs[w] for w in batch], batch_first=True, padding_value=-1).to(
+            device
+        )
         with torch.autocast("cuda", torch.half, enabled=device.type == "cuda"):
             hidden = model(input_ids=ids.clamp(min=0), attention_mask=(ids >= 0).long())[0]
         for row, w in zip(hidden, batch, strict=True):
@@ -72,7 +80,10 @@ def _encode(reading: Reading, documents: Sequence[Array]) -> list[Tensor]:
     """States from the cache folder where there is one, and from the encoder otherwise."""
     if reading.cache_dir is None:
         return _run_encoder(reading, documents)
-    device, folder = resolve_device(reading.device), Path(reading.cache_dir, str(reading.encoder.digest))
+    device, folder = (
+        resolve_device(reading.device),
+        Path(reading.cache_dir, str(reading.encoder.digest)),
+    )
     digests = [hashlib.sha256(pieces.tobytes()).hexdigest() for pieces in documents]
     paths = [folder / digest[:2] / f"{digest}.safetensors" for digest in digests]
     states = {}
@@ -82,7 +93,9 @@ def _encode(reading: Reading, documents: Sequence[Array]) -> list[Tensor]:
         except (FileNotFoundError, SafetensorError):
             continue
     missing = [number for number in range(len(paths)) if number not in states]
-    for number, fresh in zip(missing, _run_encoder(reading, [documents[i] for i in missing]), strict=True):
+    for number, fresh in zip(
+        missing, _run_encoder(reading, [documents[i] for i in missing]), strict=True
+    ):
         paths[number].parent.mkdir(parents=True, exist_ok=True)
         write_atomically(paths[number], save({"states": fresh.cpu()}))
         states[number] = fresh
@@ -142,6 +155,10 @@ class TokenStates:
         self.encode_all()
         assert self._kept is not None
         streamed = documents[documents >= self._n_kept]
-        fresh = iter(_encode(self.reading, [self.pieces[d] for d in streamed]) if len(streamed) else ())
+        fresh = iter(
+            _encode(self.reading, [self.pieces[d] for d in streamed]) if len(streamed) else ()
+        )
         states = [self._kept[d] if d < self._n_kept else next(fresh) for d in documents]
-        return torch.cat(states).float(), np.repeat(np.arange(len(documents)), self.lengths[documents])
+        return torch.cat(states).float(), np.repeat(
+            np.arange(len(documents)), self.lengths[documents]
+        )

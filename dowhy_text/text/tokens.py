@@ -35,11 +35,16 @@ _INVISIBLE = regex.compile("[\u00ad\u200c-\u200f\u2060\ufeff]")
 _ACCENT = regex.compile("[\u0300-\u036f]")
 
 
+def tidy(text: str) -> str:
+    """One Unicode form, without invisible characters."""
+    if text.isascii():
+        return text
+    return unicodedata.normalize("NFKC", _INVISIBLE.sub("", text)).replace("\u200b", " ")
+
+
 def normalise(text: str) -> str:
     """One spelling for every letter case, Unicode form and run of white space."""
-    if not text.isascii():
-        text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text)).replace("\u200b", " ")
-    return " ".join(text.casefold().split())
+    return " ".join(tidy(text).casefold().split())
 
 
 def without_accents(word: str) -> str:

@@ -1,0 +1,200 @@
+"""Studies whose true effect is known: synthetic notes, or a simulation on your own text."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import brentq
+from scipy.special import expit
+
+from dowhy_text.arrays import Array
+from dowhy_text.inputs.documents import as_list, documents_of
+from dowhy_text.options import check_choice, check_integer, check_number
+from dowhy_text.text.corpus import Corpus, parse_label, read_words
+from dowhy_text.text.topics import content_words, tfidf_of
+
+
+@dataclass(frozen=True, repr=False)
+class Simulation:
+    """`frame` has the confounders, a 0/1 treatment "t" and an outcome "y"."""
+
+    frame: pd.DataFrame
+    confounders: list[str]
+    phrases: list[str]  # those that truly confound; empty for topics
+    ite: Array
+    propensity: Array
+
+    @property
+    def ate(self) -> float:
+        return float(self.ite.mean())
+
+    def __repr__(self) -> str:
+        return f"<Simulation: {len(self.frame):,} rows, true ATE {self.ate:.3f}>"
+
+
+def _draw(
+    covariates: pd.DataFrame,
+    phrases: list[str],
+    to_treatment: Array,
+    baseline: Array,
+    effects: Array,
+    treated_share: float,
+    binary: bool,
+    rng: np.random.Generator,
+) -> Simulation:
+    shift = brentq(lambda value: expit(value + to_treatment).mean() - treated_share, -100, 100)
+    propensity = expit(shift + to_treatment)
+    means = np.stack([baseline, baseline + effects])
+    if binary:
+        means = expit(means - baseline.mean() - 1)
+    t = (rng.random(len(baseline)) < propensity).astype(int)
+    mean = np.where(t, means[1], means[0])
+    y = (rng.random(len(t)) < mean).astype(int) if binary else rng.normal(mean)
+    frame = covariates.assign(t=t, y=y)
+    return Simulation(frame, list(covariates.columns), phrases, means[1] - means[0], propensity)
+
+
+_INFECTIONS = ["cellulitis", "pyelonephritis", "cholangitis", "endocarditis"]
+_FRAILTY = ["frail", "bedbound", "housebound"]
+_PARTS = {
+    "who": ["man", "woman", "patient", "retired teacher", "farmer", "bus driver", "former nurse"],
+    "came": ["presents with", "was brought in with", "was referred for", "complains of"],
+    "symptom": ["fatigue", "nausea", "back pain", "dizziness", "headache", "poor appetite", "chills",
+                "palpitations", "a dry cough", "abdominal discomfort", "ankle swelling", "insomnia"],
+    "since": ["since yesterday", "for three days", "for a week", "on and off for a month"],
+    "past": ["asthma", "gout", "migraine", "eczema", "reflux", "osteoarthritis", "hay fever",
+             "cataract surgery", "a hernia repair", "kidney stones", "hypothyroidism"],
+    "drug": ["omeprazole", "salbutamol", "allopurinol", "levothyroxine", "vitamin D", "cetirizine"],
+    "test": ["chest film", "ECG", "urine dip", "blood count", "ultrasound", "liver panel"],
+    "result": ["is pending", "was unremarkable", "is unchanged from last year", "will be repeated"],
+    "manner": ["active", "cheerful", "independent", "anxious", "forgetful", "well"],
+    "kin": ["daughter", "son", "partner", "neighbour", "brother", "carer"],
+}  # fmt: skip
+_OPENING = "{age}-year-old {who} {came} {symptom} {since}."
+_ROUTINE = [
+    "Past history of {past}.", "Takes {drug} daily.", "The {test} {result}.", "No known allergies.",
+    "Accompanied by a {kin}.", "Denies {symptom}.", "Heart sounds normal, abdomen soft.",
+    "Stopped smoking years ago.", "Also mentions {symptom} {since}.", "Slept poorly overnight.",
+    "Appears {manner}.", "Has been {manner} for a year.", "Family describe the patient as {manner}.",
+    "Findings suggest {past}.", "Likely {past}.", "Impression: {past}.", "Exam consistent with {past}.",
+]  # fmt: skip
+_INFECTED = ["Findings suggest {}.", "Likely {}.", "Impression: {}.", "Exam consistent with {}."]
+_FRAIL = ["Appears {}.", "Has been {} for a year.", "Family describe the patient as {}."]
+
+
+def make_notes(
+    n: int = 2000, *, effect: float = 1.0, binary: bool = False, random_state: int | None = 0
+) -> Simulation:
+    """Synthetic admission notes ("note") with "age" and "site".
+
+    Infection and frailty appear only in the notes, and raise both the chance of treatment and the
+    outcome. So does age. The admitting team sways treatment alone. The effect is larger with an
+    infection, and averages `effect` (on the log-odds scale if `binary`).
+    """
+    check_integer("n", n, 1)
+    rng = np.random.default_rng(random_state)
+    age = rng.normal(64, 14, n).clip(18, 99).round().astype(int)
+    old = (age - 64) / 14
+    infected, frail, night = rng.random((3, n)) < [
+        np.full(n, 0.3),
+        expit(old - 1.3),
+        np.full(n, 0.4),
+    ]
+
+    def pick(options: Sequence[str]) -> str:
+        return options[int(rng.random() * len(options))]
+
+    def fill(template: str, years: int) -> str:
+        needed = {part: pick(words) for part, words in _PARTS.items() if f"{{{part}}}" in template}
+        return template.format(age=years, **needed)
+
+    notes = []
+    for i in range(n):
+        body = [
+            fill(_ROUTINE[j], age[i]) for j in rng.permutation(len(_ROUTINE))[: rng.integers(4, 10)]
+        ]
+        body += [pick(_INFECTED).format(pick(_INFECTIONS))] if infected[i] else []
+        body += [pick(_FRAIL).format(pick(_FRAILTY))] if frail[i] else []
+        rng.shuffle(body)
+        team = f"Admitted by the {'night' if night[i] else 'day'} team."
+        notes.append(" ".join([fill(_OPENING, age[i]), *body, team]))
+    site = rng.choice(["city", "county", "university"], n)
+    covariates = pd.DataFrame({"note": notes, "age": age, "site": site})
+    to_treatment = 1.5 * infected + frail + 0.3 * old + 0.4 * (site == "city") - 2.5 * night
+    baseline = 2.5 * infected + 1.5 * frail + 0.5 * old + 0.3 * (site == "city")
+    effects = effect * (1 + infected - infected.mean())
+    return _draw(
+        covariates, _INFECTIONS + _FRAILTY, to_treatment, baseline, effects, 0.45, binary, rng
+    )
+
+
+def _topic_score(corpus: Corpus, rng: np.random.Generator) -> Array:
+    from sklearn.decomposition import NMF
+
+    tfidf = tfidf_of(corpus.counts, corpus.words)
+    if min(tfidf.shape) < 12:
+        raise ValueError(
+            "The texts have too few recurring words to make topics. Give more of them."
+        )
+    shares = NMF(12, init="nndsvda", tol=1e-3, max_iter=500, random_state=0).fit_transform(tfidf)
+    score = shares / (shares.sum(axis=1, keepdims=True) + 1e-12) @ rng.normal(size=12)
+    return np.tanh((score - score.mean()) / score.std())
+
+
+def _random_words(corpus: Corpus, rng: np.random.Generator) -> list[str]:
+    ids, idf = content_words(corpus.counts, corpus.words)
+    share = np.exp(1 - idf)
+    ids = ids[(share > 0.03) & (share < 0.15)]
+    if len(ids) < 5:
+        raise ValueError(
+            "The texts have too few words of middling frequency. Name some as phrases=."
+        )
+    return [corpus.spellings[i] for i in rng.choice(ids, 5, replace=False)]
+
+
+def simulate(
+    texts: Iterable[str],
+    *,
+    confounding: str = "phrases",
+    phrases: Sequence[str] | None = None,
+    strength: float = 1.0,
+    effect: float = 1.0,
+    treated_share: float = 0.4,
+    binary: bool = False,
+    random_state: int | None = 0,
+) -> Simulation:
+    """Draw a treatment and an outcome for your own `texts`, which become the column "text".
+
+    With `confounding="phrases"`, any mention of `phrases` (by default five random words) confounds;
+    with "topics", the documents' topic shares do. `strength` scales the confounding, and 0 removes
+    it. Noise has a standard deviation of 1. If `binary`, `effect` is on the log-odds scale.
+    """
+    check_choice("confounding", confounding, ("phrases", "topics"))
+    check_number("strength", strength)
+    check_number("treated_share", treated_share, positive=True, below=1)
+    if isinstance(texts, str) or (confounding == "topics" and phrases is not None):
+        raise ValueError('Give a list of texts, and phrases only with confounding="phrases".')
+    rng = np.random.default_rng(random_state)
+    covariates = (texts if isinstance(texts, pd.Series) else pd.Series(list(texts))).to_frame(
+        "text"
+    )
+    if covariates.empty:
+        raise ValueError("texts is empty. Give a few hundred documents or more.")
+    corpus, documents = read_words(documents_of(covariates, ["text"]))
+    chosen: list[str] = []
+    if confounding == "topics":
+        score = _topic_score(corpus, rng)
+    else:
+        chosen = [str(phrase) for phrase in as_list(phrases)] or _random_words(corpus, rng)
+        mentions = corpus.mentions([parse_label(phrase) for phrase in chosen])
+        if absent := [
+            p for p, count in zip(chosen, mentions.sum(axis=0), strict=True) if not count
+        ]:
+            raise ValueError(f"The phrases {absent} never occur in the texts. Choose others.")
+        score = (mentions.sum(axis=1) > 0) * 1.0
+    score = strength * score[documents]
+    effects = np.full(len(score), float(effect))
+    return _draw(covariates, chosen, 1.6 * score, 2.5 * score, effects, treated_share, binary, rng)
