@@ -243,6 +243,8 @@ class CTAM(Method):
         from dowhy_text.catr.word_model import train_word_model
         from dowhy_text.ctam.model import train_matching_model
 
-        words = None if self.preset == "paper" else train_word_model(sample, 1.0, 1.0, device, rng)
+        words = None
+        if self.preset is None:
+            words = train_word_model(sample, 1.0, 1.0, device, rng, doubt_table=True)
         weights = self.adversary_weight, self.distance_weight
         return train_matching_model(sample, words, *weights, device, rng)

@@ -10,6 +10,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import cho_solve
 
 from dowhy_text.arrays import Array
 from dowhy_text.catr.working import Term, WorkingModel, build_design
@@ -17,6 +18,7 @@ from dowhy_text.stats.regression import fit_regression
 from dowhy_text.text.topics import TopicView
 
 UNDERSMOOTHING = 0.02  # of the penalty that predicts best
+N_NULL_DRAWS = 12
 MAX_FREEDOM = 0.2  # degrees of freedom a row
 
 
@@ -55,16 +57,23 @@ def fit_correction(
 
     # What the axes miss is estimated word by word, by moments (as in Haseman-Elston regression).
     tfidf, axes = view.tfidf[sample.covariates.documents], view.topics.axes
-    residuals = np.column_stack([fit.score, weights[:, None] * arm_residuals])
-    totals = tfidf.T @ (residuals - residuals.mean(axis=0))
+    noise = weights[:, None] * np.random.default_rng(0).normal(size=(n, N_NULL_DRAWS))
+    noise -= weights[:, None] * (design @ cho_solve((fit.factor, False), design.T @ noise))
+    residuals = np.column_stack([fit.score, weights[:, None] * arm_residuals, noise])
+    residuals = residuals - residuals.mean(axis=0)
+    spread = residuals.std(axis=0) + 1e-12
+    totals = tfidf.T @ residuals
     totals -= axes @ (axes.T @ totals)
     diagonal, off_diagonal = view.leftover_kernel
-    own_pairs = diagonal * residuals[:, 0] @ residuals[:, 1:]
-    noise = residuals[:, 0].std() * residuals[:, 1:].std(axis=0) * n * np.sqrt(off_diagonal)
-    z_squared = np.mean(((totals[:, 0] @ totals[:, 1:] - own_pairs) / (noise + 1e-12)) ** 2)
-    # It costs variance, so it is applied only as far as both residuals share such words.
-    share = max(0.0, 1 - 2 / max(z_squared, 1e-9))
-    # Fitting the features has absorbed this much of what the residuals held.
-    absorbed = np.sum(energy / (energy + penalty)) / n
-    words = totals[:, 0] * share * diagonal / (n * off_diagonal * (1 - absorbed) + 1e-12)
+    pairs = (totals.T @ totals - diagonal * residuals.T @ residuals) / np.outer(spread, spread)
+    z = pairs / (n * np.sqrt(off_diagonal) + 1e-12)
+
+    # It costs variance, so it is applied only as far as the residuals show such words: in the
+    # outcome beyond what pure noise shows, and between outcome and treatment.
+    in_outcome = (z[0, 0] - z.diagonal()[-N_NULL_DRAWS:].mean()) / np.sqrt(2)
+    evidence = (in_outcome + np.abs(z[0, 1 : sample.n_arms]).max()) / np.sqrt(2)
+    share = float(np.clip((evidence - 1.5) / 1.5, 0, 1))
+    # The features absorbed part of this signal, and carry it into held-out rows as error.
+    left = (1 - np.sum(energy / (energy + penalty)) / n) ** 2
+    words = totals[:, 0] * share * diagonal / (n * off_diagonal * left + 1e-12)
     return Correction(shared.terms, coef, wide, words, float(weights @ (tfidf @ words) / n))

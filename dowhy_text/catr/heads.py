@@ -14,7 +14,7 @@ from dowhy_text.inputs.sample import Sample
 from dowhy_text.stats.regression import Fit, best_ridge, fit_regression, loss
 
 
-def propensity_fits(design: Array, sample: Sample) -> tuple[Array, dict[int, tuple[Array, Fit]]]:
+def propensity_fits(design: Array, sample: Sample, offset: Array | None = None) -> tuple[Array, dict[int, tuple[Array, Fit]]]:
     """Multinomial coefficients (columns x arms), from a logistic fit of each arm against the
     largest; and each fit with its rows. The design's first column is the intercept."""
     reference = int(np.argmax(sample.weights @ sample.indicators))
@@ -23,7 +23,8 @@ def propensity_fits(design: Array, sample: Sample) -> tuple[Array, dict[int, tup
     for arm in set(range(sample.n_arms)) - {reference}:
         rows = np.flatnonzero((sample.arms == arm) | (sample.arms == reference))
         target = sample.indicators[rows, arm]
-        fit = fit_regression(design[rows], target, sample.weights[rows], penalty, logistic=True)
+        start = 0.0 if offset is None else offset[rows, arm] - offset[rows, reference]
+        fit = fit_regression(design[rows], target, sample.weights[rows], penalty, True, start)
         coef[:, arm], fits[arm] = fit.coef, (rows, fit)
     return coef, fits
 

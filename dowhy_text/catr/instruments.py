@@ -8,10 +8,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from dowhy_text.catr.working import Side, Term, WorkingModel
+from dowhy_text.catr.working import Side, WorkingModel
 
-CERTAIN = 9.0  # a squared z-score on the outcome that keeps any concept
-PRICE = 6.0  # the squared z-score asked for each doubling of the variance
+CERTAIN = 12.0  # a squared z-score on the outcome that keeps any concept
+PRICE = 30.0  # times the square of the rise in variance: the squared z-score that is asked
+STRONG = 0.1  # the squared z-score a row, on treatment, that makes a tabular column suspect
 UNTESTABLE = 0.05  # the share of the treatment's variance below which no test has power
 
 
@@ -24,23 +25,34 @@ def _weight_variance(model: WorkingModel) -> float:
     return float((1 / np.maximum(propensity, floor)).sum(axis=1).mean())
 
 
-def _z_squared(side: Side, terms: list[Term], column: int) -> float:
-    own = [term for term in terms if column in term]
+def _z_squared(side: Side, columns: set[int]) -> float:
+    own = [term for term in side.terms if columns.intersection(term)]
     return 2 * side.support(own) - 2 * (len(own) - 1)
 
 
-def set_instruments_aside(model: WorkingModel, concepts: list[int]) -> list[int]:
+def suspect_columns(model: WorkingModel) -> list[int]:
+    """The table's columns that, each by itself, go far towards fixing the treatment."""
+    columns = [term[0] for term in model.fixed[model.sample.n_arms :]]
+    limit = STRONG * len(model.sample)
+    return [c for c in columns if _z_squared(model.treatment, model.with_curves(c)) > limit]
+
+
+def set_instruments_aside(model: WorkingModel, candidates: list[int]) -> list[int]:
     """Take the instruments' terms out of the model, and return their columns."""
-    terms = list(model.terms)
-    evidence = {column: _z_squared(model.outcome, terms, column) for column in concepts}
-    doubtful = sorted((c for c in concepts if evidence[c] < CERTAIN), key=lambda c: -evidence[c])
+    terms, families = list(model.terms), {c: model.with_curves(c) for c in candidates}
+    evidence = {column: _z_squared(model.outcome, families[column]) for column in candidates}
+    doubtful = sorted((c for c in candidates if evidence[c] < CERTAIN), key=lambda c: -evidence[c])
     if not doubtful or model.sample.n_arms == 1:
         return []
+    # What each costs beside all the others. One ward of four costs little when it is alone.
+    beside = {c: _z_squared(model.treatment, families[c]) / len(model.sample) for c in doubtful}
     least_left = model.treatment.residual.var(axis=0)
 
-    def refit_without(columns: list[int]) -> None:
-        model.terms = [term for term in terms if not set(term) & set(columns)]
+    def refit_without(columns: list[int]) -> set[int]:
+        gone = {member for column in columns for member in families[column]}
+        model.terms = [term for term in terms if gone.isdisjoint(term)]
         model.refit()
+        return gone
 
     refit_without(doubtful)
     # If these all but fix the treatment, the data cannot show that they spare the outcome.
@@ -51,9 +63,10 @@ def set_instruments_aside(model: WorkingModel, concepts: list[int]) -> list[int]
     aside, budget = list(doubtful), _weight_variance(model)
     for column in doubtful:
         refit_without([other for other in aside if other != column])
-        variance = _weight_variance(model)
-        z_squared = _z_squared(model.outcome, model.terms, column)
-        if z_squared > min(CERTAIN, PRICE * (variance / budget - 1)):
+        price = PRICE * max(_weight_variance(model) / budget - 1, beside[column], 0) ** 2
+        if _z_squared(model.outcome, families[column]) > min(CERTAIN, price):
             aside.remove(column)
-    refit_without(aside)
+    gone = refit_without(aside)
+    model.fixed = [term for term in model.fixed if gone.isdisjoint(term)]
+    model.optional = [column for column in model.optional if column not in gone]
     return aside

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -17,7 +17,7 @@ from dowhy_text.catr.heads import (
     fit_propensity_head,
     treatment_indexes,
 )
-from dowhy_text.catr.instruments import set_instruments_aside
+from dowhy_text.catr.instruments import set_instruments_aside, suspect_columns
 from dowhy_text.catr.selector import train_selector
 from dowhy_text.catr.warm_start import WIDE_THRESHOLD, Search
 from dowhy_text.catr.working import WorkingModel, base_columns
@@ -101,8 +101,9 @@ def train_word_model(
     sparsity_weight: float,
     device: torch.device,
     rng: np.random.Generator,
+    doubt_table: bool = False,
 ) -> WordModel:
-    """Train on a standardised sample."""
+    """Train on a standardised sample. If `doubt_table`, its columns too can be instruments."""
     model, corpus = WorkingModel(sample), sample.covariates.corpus
     concepts: list[int] = []
     search = None
@@ -119,7 +120,8 @@ def train_word_model(
     # Fitted while the instruments are still in the model, so that the topics do not take them up.
     indexes = treatment_indexes(model, features)
     arm_residuals = model.treatment.residual
-    instruments = set_instruments_aside(model, concepts)
+    suspects = suspect_columns(model) if doubt_table else []
+    instruments = set_instruments_aside(model, concepts + suspects)
     concepts = [column for column in concepts if column not in instruments]
 
     selector, aside = None, []
@@ -127,7 +129,7 @@ def train_word_model(
     repeats = max(model.columns, default=0) + 1 + np.arange(2 * len(concepts)).reshape(2, -1)
     numbers = np.vstack([np.array(concepts, int), repeats])
     if search is not None:
-        members = [m for column in instruments for m in search.concepts[column].members]
+        members = [m for c in instruments if c not in suspects for m in search.concepts[c].members]
         aside = list(dict.fromkeys(search.corpus.key(m) for m in members if search.frequency[m]))
         if concepts:
             selector = train_selector(search, concepts, hsic_weight, sparsity_weight, device, rng)
@@ -149,5 +151,7 @@ def train_word_model(
             residual = sample.residual(outcome.predict(model.columns, features))
             correction = fit_correction(model, corpus.own_topics, residual, arm_residuals)
     selection = _selection(model, gates, numbers[0], aside)
+    places = [column - sample.n_arms + 1 for column in suspects if column in instruments]
+    selection = replace(selection, columns_set_aside=places)
     propensity = fit_propensity_head(model, indexes)
     return WordModel(selector, numbers, topics, outcome, propensity, correction, selection)

@@ -60,6 +60,7 @@ class Side:
     residual: Array
     weights: Array
     units: Array | None
+    indicators: Array | None  # the targets, if they are classes
 
     @cached_property
     def scale(self) -> Array:
@@ -92,6 +93,29 @@ class Side:
         noise = (noise - totals**2 / np.maximum(novel, 1)[:, None]) / np.maximum(size, 1)[:, None]
         variance = np.maximum(novel, 0.5 + 0.002 * size)[:, None] * np.maximum(noise, 1)
         return surprise(totals, variance, self.skew).sum(axis=1)
+
+    @cached_property
+    def _own_class(self) -> tuple[Array, Array, Array]:
+        """How a row's own class moves with each target, its fitted chance, and a floor for that."""
+        assert self.indicators is not None
+        in_first = 1 - self.indicators.sum(axis=1, keepdims=True)
+        signs, classes = self.indicators - in_first, np.hstack([in_first, self.indicators])
+        return signs, 1 - (signs * self.residual).sum(axis=1), 0.1 * classes @ classes.mean(axis=0)
+
+    def switch_gain(self, slope: Array, now: Array) -> Array:
+        """For each row, the log-likelihood ratio of a column at 1 to the column at 0."""
+        if self.indicators is None or not slope.size:
+            slope = slope / self.scale
+            return (slope * (self.standard + (now - 0.5) * slope)).sum(axis=1)
+        signs, chance, floor = self._own_class
+        step = (signs * slope).sum(axis=1)
+        on, off = (np.clip(chance + (end - now[:, 0]) * step, floor, 1) for end in (1, 0))
+        return np.log(on / off) * self.independence
+
+    @cached_property
+    def independence(self) -> float:
+        """Below 1 where rows of one unit repeat each other."""
+        return float(min(1, np.mean(self.residual.var(axis=0) / self.scale**2)))
 
     def support(self, terms: list[Term]) -> float:
         """Nats lost by dropping some terms."""
@@ -126,6 +150,11 @@ class WorkingModel:
     def has_arm(self, term: Term) -> bool:
         return any(column < self.sample.n_arms - 1 for column in term)
 
+    def with_curves(self, column: int) -> set[int]:
+        covariates, first = self.sample.covariates, self.sample.n_arms - 1
+        curves = np.flatnonzero(covariates.parents == column - first) + first + len(covariates.names)
+        return {column, *curves.tolist()} if column < self.n_base else {column}
+
     @property
     def sides(self) -> tuple[Side, Side]:
         return self.outcome, self.treatment
@@ -141,7 +170,7 @@ class WorkingModel:
             wide_coef = self.wide.inverse @ projected
             moments -= projected.T @ wide_coef
 
-        def side(at: list[int], of: list[int]) -> Side:
+        def side(at: list[int], of: list[int], classes: bool) -> Side:
             covariance = np.linalg.inv(moments[np.ix_(at, at)] + 0.02 * np.eye(len(at)))
             coef = covariance @ moments[np.ix_(at, of)]
             own = design[:, at]
@@ -151,12 +180,12 @@ class WorkingModel:
                     wide_coef[:, of] - wide_coef[:, at] @ coef
                 )
             terms = [self.terms[j] for j in at]
-            return Side(terms, own, coef, covariance, unexplained, residual, weights, self._units)
+            return Side(terms, own, coef, covariance, unexplained, residual, weights, self._units, both[:, of] if classes else None)
 
         p = len(self.terms)
-        self.outcome = side(list(range(p)), [p])
+        self.outcome = side(list(range(p)), [p], self.sample.binary)
         armless = [j for j, term in enumerate(self.terms) if not self.has_arm(term)]
-        self.treatment = side(armless, list(range(p + 1, both.shape[1])))
+        self.treatment = side(armless, list(range(p + 1, both.shape[1])), True)
 
     def slope(self, side: Side, column: int) -> Array:
         """Rows x targets: how a side's prediction moves when a column goes from 0 to 1."""
@@ -166,12 +195,10 @@ class WorkingModel:
 
     def switch_gain(self, column: int) -> Array:
         """For each row, the nats gained by having a 0/1 column at 1 and not at 0."""
-        gain = np.zeros(len(self.sample))
-        for side in self.sides:
-            slope = self.slope(side, column) / side.scale
-            when_off = side.standard + self.columns[column][:, None] * slope
-            gain += (slope * (when_off - slope / 2)).sum(axis=1)
-        return gain * self.sample.weights
+        sample, now = self.sample, self.columns[column][:, None]
+        outcome = self.outcome.switch_gain(self.slope(self.outcome, column), now)
+        treatment = self.treatment.switch_gain(self.slope(self.treatment, column), now)
+        return (outcome + treatment) * sample.weights
 
     def wide_gain(self) -> tuple[float, float]:
         """The best penalty for the whole-document channel, and its held-out gain on the outcome."""
@@ -181,7 +208,7 @@ class WorkingModel:
         scale = outcome.unexplained.std() + 1e-9
         clipped = np.clip(outcome.unexplained[:, 0], -OUTLIER * scale, OUTLIER * scale)
         penalty, gain = best_ridge(self.features, clipped - clipped.mean(), self.sample.weights)
-        return penalty, gain * float(outcome.residual.var() / outcome.scale[0] ** 2)
+        return penalty, gain * outcome.independence
 
     @cached_property
     def gram(self) -> Array:

@@ -9,13 +9,17 @@ import torch
 from scipy.special import expit, softmax
 
 from dowhy_text.arrays import Array
-from dowhy_text.catr.heads import calibrated_propensity
-from dowhy_text.catr.instruments import UNTESTABLE
+from dowhy_text.catr.heads import propensity_fits
 from dowhy_text.catr.word_model import WordModel
 from dowhy_text.ctam.matching import BLUR
 from dowhy_text.ctam.network import Representation, train_representation
 from dowhy_text.inputs.sample import Covariates, Predictions, Sample, Selection
 from dowhy_text.neural.training import restore, to_array, to_tensor, weights_of
+
+
+def _word_logits(predictions: Predictions | None, shape: tuple[int, ...]) -> Array:
+    logits = np.zeros(shape) if predictions is None else np.log(predictions.propensity + 1e-12)
+    return logits - logits.mean(axis=1, keepdims=True)
 
 
 def _pooled(covariates: Covariates, words: WordModel | None) -> tuple[Array, Predictions | None]:
@@ -49,7 +53,7 @@ class MatchingModel:
     weights: dict[str, Array]
     centre: Array
     spread: float
-    propensity: Array | None  # None where the word model's propensity is to be used
+    propensity: Array  # what the representation adds to the word model's logits
     binary: bool
 
     @property
@@ -60,15 +64,16 @@ class MatchingModel:
         inputs, predictions = _pooled(covariates, self.words)
         z, pseudo = _run(self.weights, (inputs - self.input_centre) / self.input_scale)
         z = (z - self.centre) / self.spread
-        if predictions is None:
-            outcome = expit(pseudo) if self.binary else pseudo
-            channels = np.zeros((len(z), 3))
-            channels[:, 2 if covariates.corpus is None else 1] = outcome.mean(axis=1)
-            predictions = Predictions(np.empty(0), outcome, np.zeros_like(outcome), channels, z)
-        if self.propensity is None:
-            return replace(predictions, representation=z)
-        propensity = softmax(self.propensity[0] + z @ self.propensity[1:], axis=1)
-        return replace(predictions, propensity=propensity, representation=z)
+        logits = _word_logits(predictions, pseudo.shape)
+        propensity = softmax(logits + self.propensity[0] + z @ self.propensity[1:], axis=1)
+        if predictions is not None:
+            # The adversary also removes weak confounders, which the selector has vouched for.
+            space = np.hstack([z, logits])
+            return replace(predictions, propensity=propensity, representation=space)
+        outcome = expit(pseudo) if self.binary else pseudo
+        channels = np.zeros((len(z), 3))
+        channels[:, 2 if covariates.corpus is None else 1] = outcome.mean(axis=1)
+        return Predictions(propensity, outcome, np.zeros_like(outcome), channels, z)
 
 
 def train_matching_model(
@@ -94,11 +99,6 @@ def train_matching_model(
     variances, directions = np.linalg.eigh(np.cov(z.T) / spread**2)
     used = directions[:, variances > (BLUR / 2) ** 2]
     design = np.column_stack([np.ones(len(z)), (z - z_centre) / spread @ used])
-    coef = calibrated_propensity(design, sample)
-    propensity: Array | None = np.vstack([coef[0], used @ coef[1:]])
-    if predictions is not None:
-        # The adversary must not hide that the confounders fix the treatment.
-        unexplained = (sample.indicators - predictions.propensity).var(axis=0)
-        if (unexplained < UNTESTABLE * sample.indicators.var(axis=0)).any():
-            propensity = None
+    coef = propensity_fits(design, sample, _word_logits(predictions, sample.indicators.shape))[0]
+    propensity = np.vstack([coef[0], used @ coef[1:]])
     return MatchingModel(words, centre, scale, weights, z_centre, spread, propensity, sample.binary)

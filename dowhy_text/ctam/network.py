@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import torch
@@ -17,7 +17,8 @@ HIDDEN, WIDTH = 32, 6
 N_CLASSES = 4
 MARGIN = 1.0  # rows of different classes that are this far apart are pushed no further
 BATCH, DISTANCE_ROWS = 384, 96
-STEPS_PER_EPOCH, MAX_EPOCHS = 20, 8
+STEPS_PER_EPOCH, MAX_EPOCHS, COOLING_EPOCHS = 15, 8, 5
+RATE = 0.015
 DISCRIMINATOR_STEPS = 2
 
 
@@ -71,7 +72,7 @@ def train_representation(
     network = Representation(inputs.shape[1], sample.n_arms, rng).to(device)
     discriminator = perceptron([WIDTH + sample.n_arms, HIDDEN, sample.n_arms], rng).to(device)
     optimiser = torch.optim.AdamW(
-        network.parameters(), 0.01, (0.5, 0.99), weight_decay=0.3, fused=True
+        network.parameters(), RATE, (0.5, 0.99), weight_decay=0.3, fused=True
     )
     adversary = torch.optim.Adam(discriminator.parameters(), 0.02, (0.5, 0.99), fused=True)
     data = inputs, sample.outcome, sample.arms, sample.indicators, outcome_classes(sample)
@@ -83,18 +84,21 @@ def train_representation(
         logits = discriminator(torch.cat([z, pseudo], dim=1))
         return objective.treatment_loss(logits.T, indicators[rows].T).mean()
 
+    def fit_loss(pseudo: Tensor, rows: Tensor) -> Tensor:
+        factual = (pseudo * indicators[rows]).sum(dim=1)
+        return objective.outcome_loss(factual, outcome[rows], sample.binary, noise=0.5).mean()
+
     def game(z: Tensor, pseudo: Tensor, rows: Tensor) -> Tensor:
         """Equation 4. The pseudo-outcomes only condition the discriminator: were they to learn
         from it too, they would fool it by forgetting the confounders."""
-        factual = (pseudo * indicators[rows]).sum(dim=1)
-        fit = objective.outcome_loss(factual, outcome[rows], sample.binary, noise=0.5).mean()
         few = rows[:DISTANCE_ROWS]
         distance = group_distance(z[:DISTANCE_ROWS], arms[few], classes[few])
         fooled = discriminator_loss(z, pseudo.detach(), rows)
-        return fit + distance_weight * distance - adversary_weight * fooled
+        return fit_loss(pseudo, rows) + distance_weight * distance - adversary_weight * fooled
 
-    def epochs() -> Iterator[None]:
-        for _ in range(MAX_EPOCHS):
+    def epochs(rates: Iterable[float]) -> Iterator[None]:
+        for rate in rates:
+            optimiser.param_groups[0]["lr"] = rate
             draws = rng.choice(len(sample), (STEPS_PER_EPOCH, BATCH), p=chances / chances.sum())
             for rows in to_tensor(draws, device):
                 z, pseudo = network(x[rows])
@@ -106,8 +110,10 @@ def train_representation(
     validation = to_tensor(np.flatnonzero(held_out), device)
 
     def held_out_loss() -> Tensor:
-        z, pseudo = network(x[validation])
-        return game(z, pseudo, validation)
+        return fit_loss(network(x[validation])[1], validation)
 
-    train(network, epochs(), held_out_loss, patience=3)
+    train(network, epochs([RATE] * MAX_EPOCHS), held_out_loss, patience=2)
+    # At a constant rate the players circle each other. Slowing one down lets the game settle.
+    for _ in epochs(RATE * np.linspace(0.8, 0.15, COOLING_EPOCHS) ** 2):
+        pass
     return network

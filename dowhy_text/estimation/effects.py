@@ -16,6 +16,8 @@ from dowhy_text.stats import scores
 from dowhy_text.stats.scores import Inference, Score
 from dowhy_text.stats.sensitivity import Sensitivity, omitted_variable_bounds
 
+DOUBT = 0.5  # of the bias correction, which extrapolates: this much of it counts as error
+
 
 @dataclass(frozen=True)
 class Contrast:
@@ -100,6 +102,13 @@ class Contrast:
     def score(self) -> Score:
         return self.arm_mean(0) - self.arm_mean(1)
 
+    @property
+    def _corrected(self) -> float:
+        """How far the correction for diffuse confounding moved the estimate."""
+        correction = self.fit.predictions.correction[:, self.pair]
+        moved = ((self.members[:, None] - self.weights) * correction).sum(axis=0) @ [1, -1]
+        return float(moved / self.members.sum())
+
     @cached_property
     def share_without_overlap(self) -> float:
         if self.target.new_rows is not None:
@@ -131,6 +140,7 @@ class Contrast:
             error = scores.bootstrap_error(self.score.influence, clusters, rng)
         else:
             error = scores.standard_error(self.score.influence, clusters)
+        error = float(np.hypot(error, DOUBT * self._corrected))
         return Inference(
             self.score.value, error, None if clusters is None else int(clusters.max()) + 1
         )

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 N_DOCUMENT_WORDS = 100
+CONSISTENT = 0.4  # the share of folds that must use a phrase for summaries to name it
 CHANNELS = ["phrases", "document", "table"]
 
 
@@ -115,8 +116,14 @@ class Rationale:
         folds = Counter(key for selection in self._selections for key in selection.set_aside)
         table = describe(self._study, self._pair, list(folds))
         table.insert(1, "folds", np.array(list(folds.values())) / len(self._selections))
-        table = table[table.folds >= 0.4]
+        table = table[table.folds >= CONSISTENT]
         return table.sort_values(["folds", "documents"], ascending=False, ignore_index=True)
+
+    @property
+    def columns_set_aside(self) -> list[str]:
+        """Tabular columns that CTAM treated as instruments, in any fold."""
+        places = {place for selection in self._selections for place in selection.columns_set_aside}
+        return [self._study.sample.covariates.names[place] for place in sorted(places)]
 
     @cached_property
     def channels(self) -> pd.DataFrame:
@@ -167,7 +174,7 @@ class Rationale:
             ("context", f"Words in context ({share['document']:.0%}; each carries its window)"),
         ):
             own = self._table[self._table.channel == channel]
-            own = own[(own.folds >= 0.4) & (own.importance >= 0.1 * own.importance.max())]
+            own = own[(own.folds >= CONSISTENT) & (own.importance >= 0.1 * own.importance.max())]
             if len(own):
                 lines.append(f"{heading}: {', '.join(own.phrase.head(k))}")
         if not lines:

@@ -83,6 +83,7 @@ class Result:
             "Constant, so unused": ", ".join(
                 str(c) for c in study.confounders if c not in study.schema.columns
             ),
+            "Columns set aside as instruments": ", ".join(self.rationale.columns_set_aside),
             "Excluded": ", ".join(method.excluded_terms()),
         }
         return {name: fact for name, fact in facts.items() if fact}

@@ -26,6 +26,7 @@ class Covariates:
     table: Array  # standardised numbers and indicators
     curves: Array  # nonlinear functions of the numbers and of length, used only if they help
     names: list[str]  # of the table's columns
+    parents: Array  # for each curve of a number, that number's place in the table
 
     def __len__(self) -> int:
         return len(self.table)
@@ -33,11 +34,11 @@ class Covariates:
     @property
     def n_length_curves(self) -> int:
         """How many of the last curves describe the document's length."""
-        return 0 if self.corpus is None else length_curves(np.empty(0)).shape[1]
+        return self.curves.shape[1] - len(self.parents)
 
     def take(self, rows: Array) -> Covariates:
         parts = self.documents[rows], self.table[rows], self.curves[rows]
-        return Covariates(self.corpus, *parts, self.names)
+        return Covariates(self.corpus, *parts, self.names, self.parents)
 
 
 @dataclass(frozen=True)
@@ -132,6 +133,7 @@ class Selection:
     set_aside: list[str] = field(default_factory=list)  # these predict only the treatment
     whole_document: bool = False  # whether a channel that reads every word is open
     context: dict[str, float] = field(default_factory=dict)  # words' mean contextual gates
+    columns_set_aside: list[int] = field(default_factory=list)  # places in the table
 
 
 class FoldModel(Protocol):

@@ -41,15 +41,15 @@ class Schema:
             raise ValueError(f"The rows lack the columns {missing}, which the model adjusts for.")
         if not len(frame):
             raise ValueError("There are no rows to predict.")
-        names, table, curves = self.table.encode(frame)
+        tabular = self.table.encode(frame)
         if self.reading is None:
-            return Covariates(None, np.zeros(len(frame), int), table, curves, names)
+            return tabular
         texts = documents_of(frame, self.text)
         if known is None or not known.holds(texts):
             known = Corpus(texts, self.reading)
         documents = known.numbers(texts)
-        curves = np.hstack([curves, length_curves(known.word_totals[documents])])
-        return Covariates(known, documents, table, curves, names)
+        curves = np.hstack([tabular.curves, length_curves(known.word_totals[documents])])
+        return replace(tabular, corpus=known, documents=documents, curves=curves)
 
 
 def _check_readable(corpus: Corpus, text: list[Hashable]) -> None:

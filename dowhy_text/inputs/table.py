@@ -11,6 +11,7 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 
 from dowhy_text.arrays import Array
+from dowhy_text.inputs.sample import Covariates
 from dowhy_text.text.tokens import normalise, without_accents
 
 MAX_COLUMNS = 1000
@@ -212,17 +213,17 @@ class Table:
             ]
         )
 
-    def encode(self, frame: pd.DataFrame) -> tuple[list[str], Array, Array]:
-        """Names and values of the plain columns, and the values of their curves."""
-        plain: list[tuple[str, Array]] = []
+    def encode(self, frame: pd.DataFrame) -> Covariates:
+        names: list[str] = []
+        plain: list[Array] = []
         curves: list[Array] = []
+        parents: list[int] = []
         for column in self.columns:
             own_plain, own_curves = column.encode(frame[column.name])
-            plain += own_plain.items()
+            parents += [len(names)] * len(own_curves)
+            names += own_plain
+            plain += own_plain.values()
             curves += own_curves
-        table = np.array([values for _, values in plain], float).reshape(-1, len(frame)).T
-        return (
-            [name for name, _ in plain],
-            table,
-            np.array(curves, np.float32).reshape(-1, len(frame)).T,
-        )
+        n = len(frame)
+        values = np.array(plain, float).reshape(-1, n).T, np.array(curves, np.float32).reshape(-1, n).T
+        return Covariates(None, np.zeros(n, int), *values, names, np.array(parents, int))

@@ -77,8 +77,8 @@ class TextEconMLEstimator(TextEstimator):
 
     def _modifiers(self, rows: pd.DataFrame) -> pd.DataFrame | None:
         """X in the user's own units, with an indicator for each category."""
-        names, values, _ = self._modifier_table.encode(rows)
-        return pd.DataFrame(values, columns=names) if names else None
+        encoded = self._modifier_table.encode(rows)
+        return pd.DataFrame(encoded.table, columns=encoded.names) if encoded.names else None
 
     def _cross_fit(self, study: Study, data: pd.DataFrame) -> CrossFit:
         if in_x := [name for name in self._effect_modifier_names if name in study.schema.text]:

@@ -15,7 +15,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from dowhy_text.estimation.audit import Audit
-from dowhy_text.estimation.rationale import Shaded
+from dowhy_text.estimation.rationale import CONSISTENT, Shaded
 from dowhy_text.inputs.documents import documents_of
 from dowhy_text.options import check_integer
 from dowhy_text.text.tokens import COLUMN_BREAK
@@ -68,7 +68,7 @@ def _templates() -> Environment:
 def _top(result: Result, k: int) -> pd.DataFrame:
     """The phrases worth a reader's time: not those that one fold took up by chance."""
     top = result.rationale.top(200)
-    return top[(top.documents >= MIN_DOCUMENTS) & (top.folds >= 0.4)].head(k)
+    return top[(top.documents >= MIN_DOCUMENTS) & (top.folds >= CONSISTENT)].head(k)
 
 
 def render_card(result: Result) -> str:

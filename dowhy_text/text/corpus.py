@@ -13,8 +13,15 @@ import pandas as pd
 from scipy import sparse
 
 from dowhy_text.arrays import Array, Sparse, tally
-from dowhy_text.text.phrases import Families, Phrases, find_families, find_phrases, settings_of, starts_of
 from dowhy_text.text.encoders import DEFAULT_ENCODER, EncoderId, load_encoder
+from dowhy_text.text.phrases import (
+    Families,
+    Phrases,
+    find_families,
+    find_phrases,
+    settings_of,
+    starts_of,
+)
 from dowhy_text.text.tokens import FIRST_WORD, PAUSE, join_words, normalise, tokenise, words_of
 from dowhy_text.text.topics import Topics, TopicView, fit_topics
 
