@@ -70,7 +70,7 @@ class _Problem:
             if not trial_cost < cost * (1 - 1e-4):
                 break
             parameters, cost = trial, trial_cost
-        return loss(fit.left_out, outcome, weights, False), parameters, fit
+        return loss(fit.left_out(self.sample.units), outcome, weights, False), parameters, fit
 
 
 def fit_bend(
@@ -94,8 +94,8 @@ def fit_bend(
     curved = fit_regression(
         np.hstack([design, *powers]), outcome, weights, np.full(width + 3 * n_arms, 0.1)
     )
-    if spread < 1e-3 or loss(curved.left_out, outcome, weights, False) > min(
-        loss(straight.left_out, outcome, weights, False) - MARGIN, flat_loss + n / 4
+    if spread < 1e-3 or loss(curved.left_out(sample.units), outcome, weights, False) > min(
+        loss(straight.left_out(sample.units), outcome, weights, False) - MARGIN, flat_loss + n / 4
     ):
         return None
 

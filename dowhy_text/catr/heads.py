@@ -11,10 +11,12 @@ from dowhy_text.arrays import Array
 from dowhy_text.catr.bend import Bend, fit_bend
 from dowhy_text.catr.working import Term, WorkingModel, build_design
 from dowhy_text.inputs.sample import Sample
-from dowhy_text.stats.regression import Fit, best_ridge, fit_regression, loss
+from dowhy_text.stats.regression import Fit, best_ridge, fit_regression, loss, own_influence
 
 
-def propensity_fits(design: Array, sample: Sample, offset: Array | None = None) -> tuple[Array, dict[int, tuple[Array, Fit]]]:
+def propensity_fits(
+    design: Array, sample: Sample, offset: Array | None = None
+) -> tuple[Array, dict[int, tuple[Array, Fit]]]:
     """Multinomial coefficients (columns x arms), from a logistic fit of each arm against the
     largest; and each fit with its rows. The design's first column is the intercept."""
     reference = int(np.argmax(sample.weights @ sample.indicators))
@@ -35,7 +37,7 @@ def calibrated_propensity(design: Array, sample: Sample) -> Array:
     for arm, (rows, fit) in fits.items():
         target, weights = sample.indicators[rows, arm], sample.weights[rows]
         ones = np.ones((len(rows), 1))
-        platt = np.column_stack([ones, fit.left_out])
+        platt = np.column_stack([ones, fit.left_out(sample.units[rows])])
         slope = fit_regression(platt, target, weights, np.array([1e-3, 1e-2]), True).coef[1]
         # Left-out logits lean against their own labels, so a slope below zero means "no signal".
         slope = float(np.clip(slope, 0, 1.5))
@@ -61,14 +63,16 @@ class PropensityHead:
 
 def treatment_indexes(model: WorkingModel, features: Array) -> tuple[Array, Array]:
     """The whole document's part in each arm: coefficients, and each row's left-out prediction."""
-    targets, weights = model.treatment.unexplained, model.sample.weights
+    targets, weights, units = model.treatment.unexplained, model.sample.weights, model.sample.units
     coef, left_out = np.zeros((features.shape[1], targets.shape[1])), np.zeros(targets.shape)
     for j, target in enumerate(targets.T if features.shape[1] else ()):
         target = target - weights @ target / len(target)
-        ridge = model.ridge(best_ridge(features, target, weights)[0])
+        ridge = model.ridge(best_ridge(features, target, weights, units)[0])
         coef[:, j] = ridge.inverse @ ridge.project(target[:, None])[:, 0]
-        leverage = weights * np.einsum("ij,ij->i", ridge.expand(ridge.inverse), features)
-        left_out[:, j] = target - (target - ridge.expand(coef[:, j])) / (1 - leverage)
+        fitted, solved = ridge.expand(coef[:, j]), ridge.expand(ridge.inverse)
+        left_out[:, j] = fitted - own_influence(
+            solved, features, weights * (target - fitted), weights, units
+        )
     return 4 * coef, 4 * left_out  # roughly logits, the scale that the head's penalty assumes
 
 
@@ -141,7 +145,7 @@ def fit_outcome_head(model: WorkingModel, features: Array) -> OutcomeHead:
         penalty = np.where(np.arange(len(sources)) < n_selected, 0.05, arm_penalty / unit)
         penalty[of_table], penalty[: sample.n_arms] = table_penalty / unit, 1e-3
         result = fit_regression(design, target, weights, penalty, binary, offset)
-        return loss(result.left_out, target, weights, binary), result
+        return loss(result.left_out(sample.units), target, weights, binary), result
 
     tables = (0.25, 5.0, 50.0) if n_table > n / 100 else (0.25,)
     options = [(table_penalty, 1e4) for table_penalty in tables]
@@ -160,7 +164,7 @@ def fit_outcome_head(model: WorkingModel, features: Array) -> OutcomeHead:
         for arm in range(sample.n_arms):  # effects that vary with the topic
             rows = sample.arms == arm
             own, residual = features[rows], flat.score[rows] / weights[rows]
-            penalty, gain = best_ridge(own, residual, weights[rows])
+            penalty, gain = best_ridge(own, residual, weights[rows], sample.units[rows])
             if gain > 1:
                 scaled = own * np.sqrt(weights[rows], dtype=np.float32)[:, None]
                 gram = scaled.T @ scaled + penalty * np.eye(len(wide))

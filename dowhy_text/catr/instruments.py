@@ -30,10 +30,14 @@ def _z_squared(side: Side, columns: set[int]) -> float:
     return 2 * side.support(own) - 2 * (len(own) - 1)
 
 
+def _independent_rows(model: WorkingModel) -> float:
+    return len(model.sample) / model.treatment.repeats.max(initial=1)
+
+
 def suspect_columns(model: WorkingModel) -> list[int]:
     """The table's columns that, each by itself, go far towards fixing the treatment."""
     columns = [term[0] for term in model.fixed[model.sample.n_arms :]]
-    limit = STRONG * len(model.sample)
+    limit = STRONG * _independent_rows(model)
     return [c for c in columns if _z_squared(model.treatment, model.with_curves(c)) > limit]
 
 
@@ -45,7 +49,8 @@ def set_instruments_aside(model: WorkingModel, candidates: list[int]) -> list[in
     if not doubtful or model.sample.n_arms == 1:
         return []
     # What each costs beside all the others. One ward of four costs little when it is alone.
-    beside = {c: _z_squared(model.treatment, families[c]) / len(model.sample) for c in doubtful}
+    n = _independent_rows(model)
+    beside = {c: _z_squared(model.treatment, families[c]) / n for c in doubtful}
     least_left = model.treatment.residual.var(axis=0)
 
     def refit_without(columns: list[int]) -> set[int]:

@@ -53,7 +53,7 @@ class TokenNetwork(nn.Module):
         self.shared = perceptron([3 * HIDDEN, 2 * HIDDEN, HIDDEN], rng)
         self.outcome = dense(HIDDEN, n_arms, rng)
         self.propensity = dense(HIDDEN, n_arms, rng)
-        self.coupling = nn.Parameter(torch.zeros(n_arms))
+        self.coupling = nn.Parameter(self.outcome.bias.new_zeros(n_arms))
         nn.init.zeros_(self.outcome.weight)
 
     def forward(

@@ -132,7 +132,10 @@ class Search:
         model, rows, cost = self.model, self._rows_of(pool), self.cost[pool]
         room = min(MAX_CONCEPTS, len(model.sample) // 10)
         for step in range(STEPS_PER_ROUND):
-            founding = np.sum([side.gain(rows, rows) for side in model.sides], axis=0) - model.sample.n_arms / 2
+            founding = (
+                np.sum([side.gain(rows, rows) for side in model.sides], axis=0)
+                - model.sample.n_arms / 2
+            )
             founding[(self.frequency[pool] < 2.5) | (len(self.concepts) >= room)] = -np.inf
             gains = np.column_stack([founding, rows.T @ self._widening_gains()]) - cost[:, None]
             targets = [-1, *self.concepts]

@@ -12,7 +12,7 @@ import numpy as np
 
 from dowhy_text.arrays import Array
 from dowhy_text.inputs.sample import Sample
-from dowhy_text.stats.regression import best_ridge, surprise
+from dowhy_text.stats.regression import best_ridge, repetition, surprise
 
 Term = tuple[int, ...]
 
@@ -63,14 +63,18 @@ class Side:
     indicators: Array | None  # the targets, if they are classes
 
     @cached_property
+    def repeats(self) -> Array:
+        """For each target, how many times over the rows of a unit repeat each other."""
+        ones, weighted = np.ones((len(self.weights), 1)), self.weights * self.residual.T
+        return np.array(
+            [1.0 if self.units is None else repetition(ones, r, self.units) for r in weighted]
+        )
+
+    @cached_property
     def scale(self) -> Array:
-        """The noise level, raised where rows of one unit repeat each other's evidence."""
-        weighted = self.weights[:, None] * self.residual
-        total = (weighted**2).sum(axis=0)
-        if self.units is not None:
-            clustered = [np.sum(np.bincount(self.units, column) ** 2) for column in weighted.T]
-            total = np.maximum(total, clustered)
-        return np.sqrt(total / max(len(weighted) - len(self.terms), 1)) + 1e-3
+        """The noise level, raised so that repeated evidence counts once."""
+        freedom = np.maximum(len(self.weights) / self.repeats - len(self.terms), 1)
+        return np.sqrt(((self.weights[:, None] * self.residual) ** 2).sum(axis=0) / freedom) + 1e-3
 
     @cached_property
     def standard(self) -> Array:
@@ -110,12 +114,7 @@ class Side:
         signs, chance, floor = self._own_class
         step = (signs * slope).sum(axis=1)
         on, off = (np.clip(chance + (end - now[:, 0]) * step, floor, 1) for end in (1, 0))
-        return np.log(on / off) * self.independence
-
-    @cached_property
-    def independence(self) -> float:
-        """Below 1 where rows of one unit repeat each other."""
-        return float(min(1, np.mean(self.residual.var(axis=0) / self.scale**2)))
+        return np.log(on / off) / self.repeats.mean()
 
     def support(self, terms: list[Term]) -> float:
         """Nats lost by dropping some terms."""
@@ -152,7 +151,9 @@ class WorkingModel:
 
     def with_curves(self, column: int) -> set[int]:
         covariates, first = self.sample.covariates, self.sample.n_arms - 1
-        curves = np.flatnonzero(covariates.parents == column - first) + first + len(covariates.names)
+        curves = (
+            np.flatnonzero(covariates.parents == column - first) + first + len(covariates.names)
+        )
         return {column, *curves.tolist()} if column < self.n_base else {column}
 
     @property
@@ -180,7 +181,17 @@ class WorkingModel:
                     wide_coef[:, of] - wide_coef[:, at] @ coef
                 )
             terms = [self.terms[j] for j in at]
-            return Side(terms, own, coef, covariance, unexplained, residual, weights, self._units, both[:, of] if classes else None)
+            return Side(
+                terms,
+                own,
+                coef,
+                covariance,
+                unexplained,
+                residual,
+                weights,
+                self._units,
+                both[:, of] if classes else None,
+            )
 
         p = len(self.terms)
         self.outcome = side(list(range(p)), [p], self.sample.binary)
@@ -207,8 +218,9 @@ class WorkingModel:
         outcome = self.outcome
         scale = outcome.unexplained.std() + 1e-9
         clipped = np.clip(outcome.unexplained[:, 0], -OUTLIER * scale, OUTLIER * scale)
-        penalty, gain = best_ridge(self.features, clipped - clipped.mean(), self.sample.weights)
-        return penalty, gain * outcome.independence
+        return best_ridge(
+            self.features, clipped - clipped.mean(), self.sample.weights, self.sample.units
+        )
 
     @cached_property
     def gram(self) -> Array:

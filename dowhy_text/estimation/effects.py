@@ -16,7 +16,7 @@ from dowhy_text.stats import scores
 from dowhy_text.stats.scores import Inference, Score
 from dowhy_text.stats.sensitivity import Sensitivity, omitted_variable_bounds
 
-DOUBT = 0.5  # of the bias correction, which extrapolates: this much of it counts as error
+DOUBT = 0.4  # of the bias correction, which extrapolates: this much of it counts as error
 
 
 @dataclass(frozen=True)

@@ -76,11 +76,11 @@ def read_confounders(
         twice = list(frame.columns[frame.columns.duplicated()].unique())
         raise ValueError(f"The columns {twice} appear twice. Rename or drop one of each.")
     text = text_columns(frame, method.text)
+    texts = documents_of(frame, text)
     table = Table.fit(frame.drop(columns=text))
     if not text:
         schema = Schema(text, table, None)
         return schema, schema.covariates(frame)
-    texts = documents_of(frame, text)
     if known is None or not known.holds(texts):
         known = read_corpus(tuple(dict.fromkeys(texts)), method.reading())
         _check_readable(known, text)

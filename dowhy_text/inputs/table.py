@@ -225,5 +225,8 @@ class Table:
             plain += own_plain.values()
             curves += own_curves
         n = len(frame)
-        values = np.array(plain, float).reshape(-1, n).T, np.array(curves, np.float32).reshape(-1, n).T
+        values = (
+            np.array(plain, float).reshape(-1, n).T,
+            np.array(curves, np.float32).reshape(-1, n).T,
+        )
         return Covariates(None, np.zeros(n, int), *values, names, np.array(parents, int))

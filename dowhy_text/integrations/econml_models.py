@@ -98,6 +98,10 @@ class _Nuisance(BaseEstimator, SingleModelSelector):
     def __init__(self, pair: str = "") -> None:
         self.pair = pair
 
+    def __getattr__(self, name: str) -> Any:
+        # EconML's would ask best_model, which is this object, for ever.
+        return object.__getattribute__(self, name)
+
     @property
     def best_model(self) -> Self:
         return self

@@ -8,7 +8,6 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -20,6 +19,11 @@ from dowhy_text.integrations.econml_models import Loan, training_sample
 from dowhy_text.methods import CATR, Method
 from dowhy_text.stats.scores import bounded
 from dowhy_text.text.corpus import read_corpus
+
+
+def _is_documents(X: Any) -> bool:
+    listed = isinstance(X, (list, pd.Series, np.ndarray))
+    return listed and any(isinstance(item, str) for item in X)
 
 
 class _TextModel(BaseEstimator):
@@ -44,7 +48,7 @@ class _TextModel(BaseEstimator):
         return tags
 
     def _frame(self, X: Any, reset: bool) -> pd.DataFrame:
-        if np.ndim(X) == 1 and not sparse.issparse(X) and pd.Series(X).dtype.kind not in "biufc":
+        if _is_documents(X):
             X = pd.Series(X).to_frame()  # bare documents, as a vectoriser takes them
         is_frame = isinstance(X, pd.DataFrame)
         checked = validate_data(
@@ -86,7 +90,7 @@ class _TextModel(BaseEstimator):
             raise ValueError("Cannot fit on 1 sample. Give more rows with a weight above zero.")
         kept = slice(None) if sample_weight is None else np.asarray(sample_weight) > 0
         self.models_ = [self.method_.train(replace(sample, outcome=y[kept])) for y in targets.T]
-        self.means_ = np.average(targets, axis=0, weights=sample_weight)
+        self.means_ = np.average(targets[kept], axis=0, weights=sample.weights)
         return self
 
     def _predict(self, X: Any) -> Array:

@@ -42,8 +42,8 @@ def dense(n_in: int, n_out: int, rng: np.random.Generator) -> nn.Linear:
     """A layer drawn from `rng`, which leaves torch's global generator alone."""
     layer = nn.Linear(n_in, n_out, device="meta")
     bound = 1 / np.sqrt(max(n_in, 1))
-    layer.weight = nn.Parameter(torch.tensor(rng.uniform(-bound, bound, (n_out, n_in))).float())
-    layer.bias = nn.Parameter(torch.zeros(n_out))
+    layer.weight = nn.Parameter(torch.from_numpy(rng.uniform(-bound, bound, (n_out, n_in))).float())
+    layer.bias = nn.Parameter(layer.weight.new_zeros(n_out))
     return layer
 
 
@@ -57,7 +57,9 @@ def weights_of(network: nn.Module) -> dict[str, Array]:
 
 
 def restore(network: nn.Module, weights: dict[str, Array]) -> None:
-    network.load_state_dict({name: torch.tensor(value) for name, value in weights.items()})
+    network.load_state_dict(
+        {name: torch.from_numpy(value.copy()) for name, value in weights.items()}
+    )
 
 
 def batches(rows: Array, size: int, rng: np.random.Generator) -> list[Array]:

@@ -3,13 +3,47 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve, solve_triangular
 from scipy.special import expit
 
-from dowhy_text.arrays import Array
+from dowhy_text.arrays import Array, tally
+
+
+def _with_unit_mates(features: Array, values: Array, units: Array) -> tuple[Array, Array]:
+    """The rows whose unit has others, and for each the unit's sum of features times values."""
+    rows = np.flatnonzero(np.bincount(units)[units] > 1)
+    if not len(rows):
+        return rows, features[:0]
+    codes = np.unique(units[rows], return_inverse=True)[1]
+    summing = tally(codes, np.arange(len(rows)), (codes.max() + 1, len(rows)))
+    return rows, (summing @ (features[rows] * values[rows, None].astype(features.dtype)))[codes]
+
+
+def own_influence(
+    solved: Array, design: Array, score: Array, curvature: Array, units: Array
+) -> Array:
+    """How far a row's own unit moved its prediction. `solved @ design.T` is X H^-1 X'.
+
+    Exact for a linear model whose units are single rows or copies of one; otherwise first-order.
+    """
+    spread = np.einsum("ij,ij->i", solved, design)
+    pull, leverage = spread * score, spread * curvature
+    for total, values in ((pull, score), (leverage, curvature)):
+        rows, sums = _with_unit_mates(design, values, units)
+        total[rows] = np.einsum("ij,ij->i", solved[rows], sums)
+    return pull / np.maximum(1 - leverage, 0.01)
+
+
+def repetition(features: Array, score: Array, units: Array) -> float:
+    """How many times over the rows repeat their evidence on these features: the design effect."""
+    rows, sums = _with_unit_mates(features, score, units)
+    if not len(rows):
+        return 1.0
+    own = score**2 * np.einsum("ij,ij->i", features, features)
+    shared = score[rows] @ np.einsum("ij,ij->i", features[rows], sums) - own[rows].sum()
+    return float(max(1.0, 1 + shared / (own.sum() + 1e-12)))
 
 
 @dataclass(frozen=True)
@@ -23,12 +57,10 @@ class Fit:
     score: Array
     factor: Array  # upper Cholesky factor of the penalised Hessian
 
-    @cached_property
-    def left_out(self) -> Array:
-        """Each row's linear predictor had it been left out: exact if linear, else one step."""
-        whitened = solve_triangular(self.factor, self.design.T, trans="T", check_finite=False)
-        spread = np.einsum("ij,ij->j", whitened, whitened)
-        return self.linear - self.score * spread / np.maximum(1 - self.curvature * spread, 0.01)
+    def left_out(self, units: Array) -> Array:
+        """Each row's linear predictor had its unit been left out."""
+        whitened = solve_triangular(self.factor, self.design.T, trans="T", check_finite=False).T
+        return self.linear - own_influence(whitened, whitened, self.score, self.curvature, units)
 
 
 def fit_regression(
@@ -63,12 +95,14 @@ def loss(linear: Array, target: Array, weights: Array, logistic: bool) -> float:
     return float(len(target) / 2 * np.log(weights @ (target - linear) ** 2 / len(target) + 1e-12))
 
 
-def best_ridge(features: Array, residual: Array, weights: Array) -> tuple[float, float]:
+def best_ridge(
+    features: Array, residual: Array, weights: Array, units: Array
+) -> tuple[float, float]:
     """The ridge penalty that best explains `residual`, and its gain in held-out nats.
 
     Held-out loss is by generalised cross-validation, taking the features as uncorrelated.
     """
-    n = len(residual)
+    n = len(residual) / repetition(features, weights * residual, units)
     energy = np.einsum("ij,ij,i->j", features, features, weights.astype(features.dtype)) + 1e-9
     explained = ((weights * residual).astype(features.dtype) @ features) ** 2 / energy
     total = weights @ residual**2 + 1e-12

@@ -55,7 +55,8 @@ def _run_encoder(reading: Reading, documents: Sequence[Array]) -> list[Tensor]:
         for start in range(0, max(len(pieces) - overlap, 1), size - overlap)
     ]
     inputs = [
-        torch.tensor([*before, *documents[d][s : s + size].tolist(), *after]) for d, s in windows
+        torch.from_numpy(np.r_[before, documents[d][s : s + size], after].astype(np.int64))
+        for d, s in windows
     ]
     states = [
         torch.empty(len(d), encoder.width, dtype=torch.half, device=device) for d in documents

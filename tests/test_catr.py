@@ -1,0 +1,188 @@
+"""CATR on each kind of confounding. The true effect is 1 unless a test says otherwise."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+
+from dowhy_text.catr import selector
+from dowhy_text.datasets import make_notes
+from dowhy_text.text.encoders import DEFAULT_ENCODER
+from tests.helpers import (
+    assert_near,
+    confounded,
+    estimate,
+    filler,
+    made_up_words,
+    three_arms,
+    topical,
+)
+
+N = 1500
+
+
+@pytest.fixture
+def flag():
+    return np.random.default_rng(7).random(N) < 0.35
+
+
+def test_recovers_effect_and_words_and_drops_the_instrument(analysis, study):
+    result = analysis.estimate
+    assert_near(result, study.ate, widest=0.09)
+    assert result.diagnostics.estimators.effect["unadjusted"] > study.ate + 0.7
+    assert set(result.rationale.top(7).phrase) == set(study.phrases)
+    assert result.rationale.set_aside.phrase.str.contains("night|day").any()
+    assert not result.rationale.top(50).phrase.str.contains(r"\b(?:night|day)\b").any()
+    assert np.sqrt(np.mean((result.cate_estimates - study.ite) ** 2)) < 0.3
+
+
+def test_binary_outcome():
+    study = make_notes(2000, binary=True)
+    result = estimate(study.frame)
+    assert_near(result, study.ate, widest=0.03)
+    assert result.diagnostics.rows.outcome_if_treated.between(0, 1).all()
+
+
+@pytest.mark.parametrize("method", ["catr", "ctam"])
+def test_three_labelled_arms(frame, method):
+    for treated, control, truth in [("high", "none", 3), ("low", "high", -2)]:
+        call = {"treatment_value": treated, "control_value": control}
+        assert_near(estimate(three_arms(frame), method, call=call), truth)
+
+
+def test_no_confounding_selects_nothing():
+    result = estimate(confounded(filler(N), np.zeros(N)))
+    assert_near(result, 1, widest=0.06)
+    assert "No phrase" in str(result)
+
+
+def test_word_order(flag):
+    order = np.where(flag, " gout before rash", " rash before gout")
+    assert_near(estimate(confounded(filler(N) + order, flag)), 1)
+
+
+def test_negation_at_a_distance(flag):
+    between = filler(N, seed=1, length=3)
+    texts = (
+        filler(N) + np.where(flag, ". clear ", ". no ") + between + " fever. no rash. clear lungs"
+    )
+    result = estimate(confounded(texts, flag))
+    assert_near(result, 1)
+    assert result.rationale.top(1).phrase[0] in ("fever (negated)", "fever (affirmed)")
+
+
+def test_words_far_into_long_documents(flag):
+    texts = filler(600, length=900) + np.where(flag[:600], " sepsis", " well")
+    assert_near(estimate(confounded(texts, flag[:600])), 1)
+
+
+def test_words_seen_once_are_selected_by_their_ending(flag):
+    stems = pd.Series(
+        ["".join(s) for s in np.random.default_rng(1).choice(list("abcdeklmnor"), (N, 7))]
+    )
+    result = estimate(confounded(filler(N) + " " + stems + np.where(flag, "itis", ""), flag))
+    assert_near(result, 1)
+    assert result.rationale.top(20).phrase.str.endswith("itis").all()
+
+
+def test_the_network_opens_gates_for_related_words_that_it_never_saw(flag):
+    seen = ["france", "germany", "italy", "spain", "portugal", "belgium", "austria", "poland",
+            "sweden", "norway", "denmark", "hungary", "romania", "greece", "russia"]  # fmt: skip
+    frame = confounded(filler(N) + " " + np.where(flag, np.resize(seen, N), ""), flag)
+    model = estimate(frame, encoder=DEFAULT_ENCODER).model
+
+    def outcome(words):
+        return model.predict(pd.DataFrame({"note": words}))["outcome", "0"].to_numpy()
+
+    assert outcome(["finland", "bulgaria", "switzerland", "netherlands"]).mean() > 1
+    assert outcome(["spoon", "tuesday", "slowly", "kidney"]) == pytest.approx(outcome([""])[0])
+
+
+def test_training_moves_the_selector_and_hsic_is_in_its_loss(catr, frame):
+    def weights(result):
+        return result.contrast.fit.models[0].model.selector.weights["direction"]
+
+    assert np.abs(weights(catr.estimate)).max() > 0.01
+    assert not np.allclose(weights(estimate(frame, hsic_weight=1e4)), weights(catr.estimate))
+
+
+def test_weak_confounder_that_looks_like_an_instrument_is_kept():
+    flag = np.random.default_rng(0).random(3000) < 0.4
+    result = estimate(
+        confounded(
+            filler(3000) + np.where(flag, " male", ""), flag, to_outcome=0.2, to_treatment=1.7
+        )
+    )
+    assert result.rationale.top(1).loc[0, ["phrase", "folds"]].tolist() == ["male", 1.0]
+
+
+@pytest.mark.parametrize("method", ["catr", "ctam"])
+def test_topics_open_the_whole_document_channel_and_say_so(method):
+    result = estimate(topical(), method)
+    assert_near(result, 1)
+    assert result.rationale.channels.share["document"] > 0.8
+    top = result.rationale.top(10)
+    extremes = set(made_up_words(900).reshape(6, 150)[[0, -1]].ravel())
+    assert (top.channel == "document").all() and set(top.phrase) <= extremes
+    assert "The whole document" in str(result)
+
+
+def test_many_unrelated_words_are_corrected_for():
+    rng, words = np.random.default_rng(0), made_up_words(1000)
+    picks = rng.integers(1000, size=(2500, 40))
+    score = rng.normal(size=1000)[picks].sum(axis=1)
+    frame = confounded(
+        [" ".join(row) for row in words[picks]],
+        score / score.std(),
+        to_outcome=1.5,
+        to_treatment=0.8,
+    )
+    result = estimate(frame)
+    assert abs(result.value - 1) < 0.25 * (result.contrast.unadjusted.value - 1)
+    assert_near(result, 1, widest=0.4)
+
+
+def test_text_interacting_with_a_curved_column(flag):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=N)
+    t = (rng.random(N) < expit(flag + 0.5 * x - 0.5)) * 1
+    y = rng.normal(2 * flag * (1 + x) + x**2 + t * (1 + x))
+    result = estimate(
+        pd.DataFrame({"note": filler(N) + np.where(flag, " sepsis", ""), "x": x, "t": t, "y": y})
+    )
+    assert result.diagnostics.fit.model["outcome RMSE"] < 1.06
+    assert np.polyfit(x, result.cate_estimates, 1) == pytest.approx([1, 1], abs=0.2)
+
+
+def test_exponential_outcome_is_fitted_by_a_learned_link():
+    rng = np.random.default_rng(0)
+    x, t = rng.normal(size=(800, 6)), rng.integers(2, size=800)
+    index = x.sum(axis=1) / 3
+    means = np.where(t, 2 * index + 4, 2 * np.exp(index))
+    frame = pd.DataFrame(x, columns=list("abcdef")).assign(t=t, y=rng.normal(means))
+    errors = estimate(frame, text=None).cate_estimates - (2 * index + 4 - 2 * np.exp(index))
+    assert np.sqrt(np.mean(errors**2)) < 0.35
+
+
+def test_closed_words_cannot_move_a_prediction_and_open_ones_do(catr, frame):
+    fit, rows = catr.estimate.contrast.fit, frame[:200]
+
+    def concepts(notes):
+        covariates = fit.study.schema.covariates(rows.assign(note=notes))
+        return np.array(
+            [c for trained in fit.models for c in trained.model.concepts(covariates).values()]
+        )
+
+    assert "omeprazole" not in set(catr.estimate.rationale.top(1000).phrase)
+    np.testing.assert_array_equal(
+        concepts(rows.note.str.replace("omeprazole", "night")), concepts(rows.note)
+    )
+    assert (concepts(rows.note.str.replace("cellulitis", "night")) != concepts(rows.note)).any()
+
+
+def test_excluded_words_have_no_effect_through_any_channel():
+    frame = topical(800)
+    leaky = frame.assign(note=frame.note + np.where(frame.y > 1, ". Died today", ". "))
+    result = estimate(leaky, exclude=["DIED today"])
+    assert result.value == pytest.approx(estimate(frame).value)
+    assert "died" not in set(result.rationale.top(500).phrase)

@@ -1,0 +1,100 @@
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from safetensors import safe_open
+from safetensors.numpy import load_file, save_file
+
+import dowhy_text
+from dowhy_text.datasets import make_notes
+from tests.conftest import build_encoder
+from tests.helpers import estimate, topical
+
+FIXTURES = Path(__file__).parent / "fixtures"
+
+
+@pytest.fixture
+def saved(catr, tmp_path):
+    catr.estimate.save(path := tmp_path / "model.safetensors")
+    return path
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"method": "ctam"},
+        {"preset": "paper"},
+        {"contextual": True},
+        {"method": "ctam", "preset": "paper"},
+        "topics",
+    ],
+    ids=str,
+)
+def test_a_loaded_model_predicts_the_same_and_holds_no_documents(frame, tmp_path, options):
+    frame, options = (topical(600), {}) if options == "topics" else (frame[:600], options)
+    new = frame[500:].drop(columns=["t", "y"])
+    result = estimate(frame[:500], n_folds=2, call={"target_units": new}, **options)
+    result.save(path := tmp_path / "model")
+    loaded = dowhy_text.load(path, device="cpu")
+    np.testing.assert_allclose(loaded.effect(new), result.cate_estimates, atol=1e-3)
+    np.testing.assert_allclose(loaded.effect(new[:1], 0, 1), -result.cate_estimates[:1], atol=1e-3)
+    pd.testing.assert_frame_equal(loaded.summary, result.summary)
+    assert loaded.top(5).phrase.tolist() == result.rationale.top(5).phrase.tolist()
+    content = path.read_bytes().lower()
+    assert not any(" ".join(note.lower().split()[:5]).encode() in content for note in frame.note)
+    assert [file.name for file in tmp_path.iterdir()] == ["model"]
+
+
+@pytest.mark.parametrize("name", ["catr", "ctam", "contextual"])
+def test_files_of_format_1_still_predict_what_they_did(name):
+    expected = pd.read_json(FIXTURES / "format_1.json")
+    model = dowhy_text.load(FIXTURES / f"format_1_{name}.safetensors")
+    np.testing.assert_allclose(model.effect(expected), expected[name], atol=5e-3)
+
+
+@pytest.mark.parametrize("damage", ["truncated", "weights", "header", "empty", "other"])
+def test_damaged_files(saved, damage):
+    content = saved.read_bytes()
+    saved.write_bytes(
+        {
+            "truncated": content[:-10],
+            "weights": content[:-1] + bytes([content[-1] ^ 1]),
+            "header": content.replace(b"cellulitis", b"cellulitiz"),
+            "empty": b"",
+            "other": b"t,y\n0,1\n",
+        }[damage]
+    )
+    with pytest.raises(ValueError, match="is damaged"):
+        dowhy_text.load(saved)
+
+
+def test_a_newer_format_asks_for_an_upgrade(saved):
+    with safe_open(saved, "numpy") as file:
+        header = file.metadata() | {"dowhy_text_format": "2"}
+    save_file(load_file(saved), newer := saved.with_name("newer"), header)
+    with pytest.raises(ValueError, match="Upgrade dowhy_text"):
+        dowhy_text.load(newer)
+
+
+def test_a_failed_save_leaves_the_old_file(catr, saved, monkeypatch):
+    def full_disk(_):
+        raise OSError("no space left")
+
+    saved.write_bytes(b"old")
+    monkeypatch.setattr("os.fsync", full_disk)
+    with pytest.raises(OSError, match="no space"):
+        catr.estimate.save(saved)
+    assert [file.read_bytes() for file in saved.parent.iterdir()] == [b"old"]
+
+
+def test_the_encoder_may_move_but_not_change(saved, encoder, tmp_path):
+    rows = make_notes(20).frame
+    moved = shutil.copytree(encoder, tmp_path / "moved")
+    np.testing.assert_array_equal(
+        dowhy_text.load(saved, encoder=moved).effect(rows), dowhy_text.load(saved).effect(rows)
+    )
+    with pytest.raises(ValueError, match="not those that this model was fitted with"):
+        dowhy_text.load(saved, encoder=build_encoder(tmp_path / "other", seed=1))

@@ -1,0 +1,79 @@
+import unicodedata
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.feature_extraction.text import CountVectorizer
+
+from dowhy_text.text.corpus import Corpus, Reading, parse_label, read_words
+from dowhy_text.text.encoders import EncoderId, load_encoder
+from dowhy_text.text.tokens import TOKEN, normalise, tidy, tokenise, words_of
+
+documents = st.lists(
+    st.lists(st.sampled_from(["aa", "bb", "cc", "dd"]), max_size=8).map(" ".join),
+    min_size=1,
+    max_size=25,
+)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("Fièvre  ÉLEVÉE", ["fievre", "elevee"]),
+        ("STRASSE Straße", ["strasse", "strasse"]),
+        ("didn’t take 2.5 mg", ["didn't", "take", "2.5", "mg"]),
+        ("post-op\u00a0sep\u00adsis", ["post", "op", "sepsis"]),
+        ("肺炎でCTスキャン", ["肺", "炎", "で", "ct", "スキャン"]),
+        ("बुखार है", ["बुखार", "है"]),
+        ("great 👍", ["great", "👍"]),
+    ],
+)
+def test_words(text, words):
+    assert words_of(text) == words
+
+
+@given(st.text(max_size=40))
+def test_unicode_form_and_spacing_do_not_matter(text):
+    assert words_of(unicodedata.normalize("NFD", f" \t{text}\r\n")) == words_of(text)
+
+
+@given(st.text("aBß é,.'nT肺ス2-\n", max_size=30))
+def test_highlighting_sees_the_same_tokens(text):
+    assert len(TOKEN.findall(tidy(text))) == len(tokenise([normalise(text)]).ids) - 1
+
+
+@given(documents)
+def test_phrase_matrix_agrees_with_scikit_learn(texts):
+    corpus, _ = read_words([*texts, "aa"])
+    vectoriser = CountVectorizer(ngram_range=(1, 3))
+    counts = vectoriser.fit_transform(corpus.documents).toarray()
+    expected = dict(zip(vectoriser.get_feature_names_out(), counts.T, strict=True))
+    present = corpus.phrases.present.toarray()
+    found = {corpus.key(j): present[:, j] for j in np.flatnonzero(present.any(axis=0))}
+    assert found.keys() >= {key for key, own in expected.items() if (own > 0).sum() >= 3}
+    for key, column in found.items():
+        assert (column == (expected[key] > 0)).all()
+    assert (corpus.mentions(list(expected)).toarray() == counts).all()
+
+
+def test_negation_runs_over_lists_and_stops_at_contrasts():
+    texts = ["No cough, chills or fever.", "No cough but fever.", "No cough. Fever.", "Kein Fever"]
+    corpus, rows = read_words(texts)
+    found = corpus.mentions(["fever|negated", "fever|affirmed"]).toarray()[rows]
+    assert found.tolist() == [[1, 0], [0, 1], [0, 1], [1, 0]]
+    assert parse_label(corpus.label("fever|negated")) == "fever|negated"
+
+
+def test_exclusion_removes_phrases_but_not_their_words_elsewhere():
+    texts = ["Started on IV, fluids.", "needs fluids", "was started", "on iv fluids"]
+    corpus = Corpus(texts, Reading(EncoderId("unused"), ("started on iv FLUIDS",)))
+    assert corpus.word_totals.tolist() == [0, 2, 2, 3]
+    assert corpus.whole.word_totals.tolist() == [4, 2, 2, 3]
+
+
+def test_glove_file(tmp_path):
+    (path := tmp_path / "vectors.txt").write_text("Fièvre 3 4\ncough 0 2\n", encoding="utf-8")
+    vectors, unknown = load_encoder(EncoderId(str(path))).word_vectors(["cough", "rash", "fievre"])
+    np.testing.assert_allclose(vectors, [[0, 1], [0, 0], [0.6, 0.8]])
+    assert unknown.tolist() == [False, True, False]
