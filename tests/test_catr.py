@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 from scipy.special import expit
 
-from dowhy_text.catr import selector
 from dowhy_text.datasets import make_notes
 from dowhy_text.text.encoders import DEFAULT_ENCODER
 from tests.helpers import (

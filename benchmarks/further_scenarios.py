@@ -1,0 +1,87 @@
+"""Other corpora and harder designs, written once the defaults were fixed."""
+
+from functools import cache
+
+import numpy as np
+from scipy.special import expit
+from sklearn.decomposition import LatentDirichletAllocation
+from sklearn.feature_extraction.text import CountVectorizer
+
+from benchmarks.scenarios import World, corpus, mentions
+
+
+def _reviews(rows=4000):
+    text = corpus("reviews", rows).text.fillna("")
+    novice = mentions(text, "beginner|beginners|student|learning|daughter|son")
+    return text.to_frame("text"), novice, mentions(text, "noise|noisy|hum|buzz|hiss")
+
+
+def _review_world(rows=4000, level=-0.6):
+    text, novice, noisy = _reviews(rows)
+    mu0 = 3 * novice - 2 * noisy
+    return World(text, expit(level + 1.8 * novice - 1.0 * noisy), mu0, mu0 + 1 + noisy)
+
+
+def review_words():
+    return _review_world()
+
+
+def rows_500():
+    return _review_world(rows=500)
+
+
+def treated_10_percent():
+    return _review_world(level=-2.35)
+
+
+def skewed_outcome():
+    text, novice, noisy = _reviews()
+    mu0 = np.exp(1.2 * novice + 0.7 * noisy)
+    return World(text, expit(-0.6 + 1.8 * novice + noisy), mu0, 1.5 * mu0, skewed=True)
+
+
+def no_confounding():
+    text, novice, _ = _reviews()
+    return World(text, np.full(len(text), 0.4), 0 * novice, 0 * novice + 1)
+
+
+def german_words():
+    text = corpus("german_news", 1028).text
+    crime, money = (
+        mentions(text, r"Polizei\w*|Gericht|Staatsanwalt\w*"),
+        mentions(text, "Euro|Dollar"),
+    )
+    mu0 = 2.5 * crime + 1.5 * money
+    return World(text.to_frame("text"), expit(-0.8 + 1.6 * crime + money), mu0, mu0 + 1)
+
+
+def _lda_world(name, rows, n_topics, **vocabulary):
+    text = corpus(name, rows).text.fillna("")
+    counts = CountVectorizer(min_df=5, **vocabulary).fit_transform(text)
+    shares = LatentDirichletAllocation(n_topics, random_state=11).fit_transform(counts)
+    score = shares @ np.random.default_rng(12).normal(size=n_topics)
+    score = (score - score.mean()) / score.std()
+    return World(text.to_frame("text"), expit(1.5 * np.tanh(score)), 1.5 * score, 1.5 * score + 1)
+
+
+def lda_reviews():
+    return _lda_world("reviews", 4000, 15, stop_words="english")
+
+
+def lda_german():
+    return _lda_world("german_news", 1028, 10, max_df=0.3)
+
+
+FURTHER = {
+    build.__name__: cache(build)
+    for build in (
+        review_words,
+        german_words,
+        rows_500,
+        treated_10_percent,
+        skewed_outcome,
+        no_confounding,
+        lda_reviews,
+        lda_german,
+    )
+}

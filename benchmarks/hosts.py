@@ -1,0 +1,44 @@
+"""One call through each interface, on a frame with "text", "t" and "y"."""
+
+import logging
+
+from dowhy import CausalModel
+from econml.dr import LinearDRLearner
+
+import dowhy_text
+from dowhy_text.text.corpus import read_corpus
+
+logging.getLogger("dowhy").setLevel(logging.ERROR)
+
+
+class Analysis:
+    def __init__(self, frame, confounders, method="catr", **options):
+        self.model = CausalModel(frame, "t", "y", common_causes=confounders)
+        self.estimand = self.model.identify_effect(proceed_when_unidentifiable=True)
+        self.estimate = self.model.estimate_effect(
+            self.estimand,
+            f"backdoor.{method}",
+            method_params={"text": "text", "progress": False} | options,
+        )
+
+    def refute(self, name="residual_hsic", **options):
+        return self.model.refute_estimate(self.estimand, self.estimate, name, **options)
+
+
+def through_econml(frame, confounders, modifiers=()):
+    learner = LinearDRLearner(**dowhy_text.nuisance_models(dowhy_text.CATR()), cv=5, random_state=0)
+    x = frame[list(modifiers)] if modifiers else None
+    return learner.fit(
+        frame.y, frame.t, X=x, W=frame[[c for c in confounders if c not in modifiers]]
+    )
+
+
+def forget_text():
+    """Make the next call read its corpus from scratch."""
+    read_corpus.cache_clear()
+
+
+def warm_up():
+    """Pay for imports and the encoder's loading, which are timed apart."""
+    frame = dowhy_text.datasets.make_notes(300).frame.rename(columns={"note": "text"})
+    Analysis(frame, ["text"])
