@@ -42,7 +42,7 @@ class Anchors:
 def initial_weights(n_concepts: int, width: int) -> dict[str, Array]:
     """Before training, only a near-synonym or a relative of an anchor is likely to be open."""
     return {
-        "bias": np.full(n_concepts, -9.5),
+        "bias": np.full(n_concepts, -8.5),
         "likeness": np.tile([1.0, 0.3, 1.0], (n_concepts, 1)),
         "direction": np.zeros((n_concepts, width)),
     }

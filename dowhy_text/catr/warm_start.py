@@ -22,6 +22,7 @@ MAX_ROUNDS = 10
 STEPS_PER_ROUND = 16
 POOL = 40  # candidates that each screen passes on
 WIDE_THRESHOLD = 4.0  # held-out nats at which the whole-document channel opens
+WIDENING_DISCOUNT = 2.0  # nats: a concept is more likely to have another name than to be new
 EXCEPTION = -3.0  # the evidence at which a word leaves the family that brought it in
 
 
@@ -55,6 +56,8 @@ class Search:
             ranks = np.searchsorted(np.sort(-self.frequency[kind]), -self.frequency[kind], "right")
             self.cost[kind] += np.log(ranks + 50)
         self.cost[self.n_phrases :] += 1
+        # Of words that always come together, the longest is usually the one that says the most.
+        self.cost[: len(corpus.words)] -= 0.01 * np.strings.str_len(corpus.word_array).clip(max=20)
 
     def run(self) -> None:
         model = self.model
@@ -137,7 +140,8 @@ class Search:
                 - model.sample.n_arms / 2
             )
             founding[(self.frequency[pool] < 2.5) | (len(self.concepts) >= room)] = -np.inf
-            gains = np.column_stack([founding, rows.T @ self._widening_gains()]) - cost[:, None]
+            widening = rows.T @ self._widening_gains() + WIDENING_DISCOUNT
+            gains = np.column_stack([founding, widening]) - cost[:, None]
             targets = [-1, *self.concepts]
             for candidate, column in self._rejected:
                 if column in targets:
