@@ -73,7 +73,8 @@ def main():
             print(f"{name:19} {method:10} {figures}", flush=True)
         table = pd.DataFrame(results).T.drop("indexed_subject", errors="ignore")
         print(
-            f"{method}: geometric mean {gmean(table['x oracle']):.2f} x oracle, mean coverage {table.coverage.mean():.2f}"
+            f"{method}: geometric mean {gmean(table['x oracle']):.2f} x oracle, "
+            f"mean coverage {table.coverage.mean():.2f}"
         )
 
 

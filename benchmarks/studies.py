@@ -36,7 +36,8 @@ def refuter():
         ]
         named = np.mean(["pneumonia" in a.words.phrase[:3].tolist() for a in audits])
         print(
-            f"power, {name}: {np.mean([a.refuted for a in audits]):.2f}; in first three {named:.2f}",
+            f"power, {name}: {np.mean([a.refuted for a in audits]):.2f}; "
+            f"in first three {named:.2f}",
             flush=True,
         )
     frames = (s.frame.assign(age=np.arange(len(s.frame)) % 50) for s in _draws("topics", 50))
@@ -90,7 +91,8 @@ def words():
             for s in _draws(name, 30)
         ]
         print(
-            f"all five in the top ten, {name}: {np.mean([true <= set(top.phrase) for top in tops]):.2f}"
+            f"all five in the top ten, {name}: "
+            f"{np.mean([true <= set(top.phrase) for top in tops]):.2f}"
         )
 
 

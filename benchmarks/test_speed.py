@@ -94,7 +94,7 @@ def test_residual_hsic_on_100000_rows(measure):
 
 
 def test_import(benchmark):
-    code = "import dowhy, time; t = time.perf_counter(); import dowhy_text; print(time.perf_counter() - t)"
+    code = "import dowhy, time; t = time.time(); import dowhy_text; print(time.time() - t)"
     output = benchmark.pedantic(subprocess.check_output, ([sys.executable, "-c", code],))
     benchmark.extra_info["added_seconds"] = float(output)
     assert float(output) > 0

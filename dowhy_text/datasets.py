@@ -62,8 +62,9 @@ _FRAILTY = ["frail", "bedbound", "housebound"]
 _PARTS = {
     "who": ["man", "woman", "patient", "retired teacher", "farmer", "bus driver", "former nurse"],
     "came": ["presents with", "was brought in with", "was referred for", "complains of"],
-    "symptom": ["fatigue", "nausea", "back pain", "dizziness", "headache", "poor appetite", "chills",
-                "palpitations", "a dry cough", "abdominal discomfort", "ankle swelling", "insomnia"],
+    "symptom": ["fatigue", "nausea", "back pain", "dizziness", "headache", "poor appetite",
+                "chills", "palpitations", "a dry cough", "abdominal discomfort", "ankle swelling",
+                "insomnia"],
     "since": ["since yesterday", "for three days", "for a week", "on and off for a month"],
     "past": ["asthma", "gout", "migraine", "eczema", "reflux", "osteoarthritis", "hay fever",
              "cataract surgery", "a hernia repair", "kidney stones", "hypothyroidism"],
@@ -78,8 +79,9 @@ _ROUTINE = [
     "Past history of {past}.", "Takes {drug} daily.", "The {test} {result}.", "No known allergies.",
     "Accompanied by a {kin}.", "Denies {symptom}.", "Heart sounds normal, abdomen soft.",
     "Stopped smoking years ago.", "Also mentions {symptom} {since}.", "Slept poorly overnight.",
-    "Appears {manner}.", "Has been {manner} for a year.", "Family describe the patient as {manner}.",
-    "Findings suggest {past}.", "Likely {past}.", "Impression: {past}.", "Exam consistent with {past}.",
+    "Appears {manner}.", "Has been {manner} for a year.",
+    "Family describe the patient as {manner}.", "Findings suggest {past}.", "Likely {past}.",
+    "Impression: {past}.", "Exam consistent with {past}.",
 ]  # fmt: skip
 _INFECTED = ["Findings suggest {}.", "Likely {}.", "Impression: {}.", "Exam consistent with {}."]
 _FRAIL = ["Appears {}.", "Has been {} for a year.", "Family describe the patient as {}."]

@@ -15,7 +15,7 @@ QUIET_SECONDS = 3  # shorter work shows no bar
 def run_tasks(tasks: Sequence[Any], n_jobs: int | None, description: str | None) -> list[Any]:
     """Run `joblib.delayed` tasks in order, with a progress bar unless `description` is None."""
     streams = effective_n_jobs(n_jobs) == 1 or get_active_backend()[0].supports_return_generator
-    # max_nbytes=None: joblib would otherwise pass large arrays, the user's text among them, in files.
+    # max_nbytes=None: joblib would otherwise put large arrays, which encode the text, in files.
     run = Parallel(n_jobs, return_as="generator" if streams else "list", max_nbytes=None)
     hidden = description is None
     return list(

@@ -9,7 +9,7 @@ import dowhy_text  # noqa: F401  (registers backdoor.ctam)
 
 RESPONSES = {"acted lawfully": 0.0, "misunderstanding": -0.8, "disputes the facts": 0.7}  # log-odds
 SERIOUS = ["This looks like fraud.", "They began foreclosure.", "I have hired an attorney."]
-ROUTINE = ["The fee was not explained.", "My statement came late.", "I waited an hour on the phone.",
+ROUTINE = ["The fee was not explained.", "My statement came late.", "I waited for an hour.",
            "The website would not load.", "A payment was applied twice.", "Nobody called me back.",
            "My address is out of date.", "The rate changed without notice."]  # fmt: skip
 
@@ -27,7 +27,8 @@ complaints = [
     for product, grave in zip(products, serious, strict=True)
 ]
 # Serious complaints draw harder responses, and are disputed more whatever the response.
-chosen = (np.outer(serious, [0, -1, 1.5]) + [1, 0, -0.5] + rng.gumbel(size=(n, 3))).argmax(axis=1)
+leaning = np.where(serious[:, None], [1, -1, 1], [1, 0, -0.5])
+chosen = (leaning + rng.gumbel(size=(n, 3))).argmax(axis=1)
 risks = expit(-1.5 + 2 * serious[:, None] + list(RESPONSES.values()))
 data = pd.DataFrame({"complaint": complaints, "response": np.array(list(RESPONSES))[chosen]})
 data["disputed"] = rng.random(n) < risks[np.arange(n), chosen]

@@ -15,7 +15,6 @@ from sklearn.linear_model import LassoCV, LinearRegression, LogisticRegression
 from sklearn.model_selection import cross_val_score
 from sklearn.neighbors import KNeighborsRegressor
 
-import dowhy_text
 from dowhy_text.text.encoders import DEFAULT_ENCODER, EncoderId, load_encoder
 
 VARIANTS = {

@@ -13,7 +13,7 @@ from scipy.special import exprel
 
 from dowhy_text.arrays import Array
 from dowhy_text.inputs.sample import Sample
-from dowhy_text.stats.regression import Fit, fit_regression, loss
+from dowhy_text.stats.regression import fit_regression, loss
 
 MAX_COLUMNS = 300
 MARGIN = 4.0  # held-out nats by which a bent head must beat the flat one
@@ -53,8 +53,8 @@ class _Problem:
         jacobian = np.hstack([self.inputs * (scale * np.exp(power))[:, None], *by_arm, self.own])
         return level[arms] + scale * curve + self.own @ own, jacobian
 
-    def solve(self, parameters: Array, penalty: Array) -> tuple[float, Array, Fit]:
-        """Gauss-Newton with step halving; returns held-out loss, the solution, and its last step."""
+    def solve(self, parameters: Array, penalty: Array) -> tuple[float, Array]:
+        """Gauss-Newton with step halving; returns the held-out loss and the solution."""
         outcome, weights = self.sample.outcome, self.sample.weights
         predicted, jacobian = self.linearise(parameters)
         cost = weights @ (outcome - predicted) ** 2 + penalty @ parameters**2
@@ -70,7 +70,7 @@ class _Problem:
             if not trial_cost < cost * (1 - 1e-4):
                 break
             parameters, cost = trial, trial_cost
-        return loss(fit.left_out(self.sample.units), outcome, weights, False), parameters, fit
+        return loss(fit.left_out(self.sample.units), outcome, weights, False), parameters
 
 
 def fit_bend(
@@ -110,7 +110,7 @@ def fit_bend(
         penalty = np.r_[index_penalty, by_arm, np.full(n_arms * width, own_penalty)]
         results.append(problem.solve(parameters, penalty))
         parameters = results[-1][1]
-    held_out, parameters, _ = min(results, key=lambda result: result[0])
+    held_out, parameters = min(results, key=lambda result: result[0])
     if not held_out < flat_loss - MARGIN:
         return None
 

@@ -81,7 +81,7 @@ class TokenNetwork(nn.Module):
     def heads(
         self, covariates: Covariates, start: Tensor | None, noisy: torch.Generator | None = None
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """`forward` for some rows, on top of the word model's `start` (2 x rows x arms) if given."""
+        """`forward` for some rows, on top of any word model's `start` (2 x rows x arms)."""
         assert covariates.corpus is not None
         device = self.coupling.device
         states, owners = covariates.corpus.states.batch(covariates.documents)

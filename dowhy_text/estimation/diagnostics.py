@@ -40,8 +40,7 @@ class Diagnostics:
 
     @cached_property
     def rows(self) -> pd.DataFrame:
-        """For each row: its arm, outcome and fold, its propensity for the treated arm, its predicted
-        outcomes and its weight."""
+        """Each row's arm, fold, propensity for the treated arm, predictions and weight."""
         study, (treated, control) = self._study, self._contrast.pair
         columns = {
             "arm": np.array(study.arms.shown)[study.sample.arms],

@@ -15,7 +15,7 @@ LIMIT = 10
 
 
 def find_giveaways(study: Study) -> pd.DataFrame:
-    """Phrases that occur often, and almost only in one arm or with one value of a binary outcome."""
+    """Common phrases that occur almost only in one arm, or with one value of a binary outcome."""
     found = []
     sample, corpus = study.sample, study.corpus
     classes = [

@@ -70,9 +70,10 @@ class Result:
         """How the estimate was made."""
         fit, study = self.contrast.fit, self.contrast.fit.study
         method, score = fit.method, self.contrast.score_name
+        score = score if score == "matching" else score.upper()
         variant = " (paper preset)" if method.preset else " (contextual)" * method.reads_context
         facts = {
-            "Method": f"{type(method).__name__}{variant}, {score if score == 'matching' else score.upper()}, "
+            "Method": f"{type(method).__name__}{variant}, {score}, "
             f"{len(fit.repeats[0].models)} folds"
             + f", {len(fit.repeats)} repeats"
             * (len(fit.repeats) > 1),
@@ -111,10 +112,11 @@ class Result:
             return self.headline()
         treated, control = (study.arms.shown[arm] for arm in self.contrast.pair)
         low, high = inference.interval(self.level)
+        direction = "lower" if inference.value < 0 else "higher"
         return " ".join(
             [
                 f"With {study.arms.name} = {treated} and not {control}, {study.outcome_name} is on "
-                f"average {abs(inference.value):.3g} {'lower' if inference.value < 0 else 'higher'} "
+                f"average {abs(inference.value):.3g} {direction} "
                 f"({self.estimand}; {100 * self.level:g}% interval {low:.3g} to {high:.3g}"
                 f"{', which includes no effect' * (low <= 0 <= high)}).",
                 f"Before adjustment the arms differed by {self.contrast.unadjusted.value:.3g}.",

@@ -81,7 +81,7 @@ def _transported(frame: pd.DataFrame, fit: CrossFit, pair: tuple[int, int]) -> T
 
 
 def read_target(units: object, data: pd.DataFrame, fit: CrossFit, pair: tuple[int, int]) -> Target:
-    check_target(units)
+    _check_target(units)
     if isinstance(units, pd.DataFrame):
         return _transported(units, fit, pair)
     if callable(units):
@@ -93,7 +93,7 @@ def read_target(units: object, data: pd.DataFrame, fit: CrossFit, pair: tuple[in
     return Target(name, membership)
 
 
-def check_target(units: object) -> None:
+def _check_target(units: object) -> None:
     named = isinstance(units, str) and units.lower() in ("ate", "att", "atc")
     if not (named or units is None or callable(units) or isinstance(units, pd.DataFrame)):
         shown = repr(units) if isinstance(units, str) else f"a {type(units).__name__}"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -12,9 +13,11 @@ import pandas as pd
 from dowhy_text.inputs.documents import documents_of, text_columns
 from dowhy_text.inputs.sample import Covariates, length_curves
 from dowhy_text.inputs.table import Table
-from dowhy_text.methods import Method
 from dowhy_text.text.corpus import Corpus, Reading, read_corpus
 from dowhy_text.text.encoders import MULTILINGUAL_ENCODER
+
+if TYPE_CHECKING:
+    from dowhy_text.methods import Method
 
 MAX_UNREADABLE_SHARE = 0.15
 

@@ -117,5 +117,6 @@ class TextEstimate(Result, CausalEstimate):
         if self.conditional_estimates is not None:
             text += f"\n\nConditional effects\n{self.conditional_estimates.to_string()}"
         if self.effect_strength is not None:
-            text += f"\nShare of the unadjusted difference: {self.effect_strength['fraction-effect']:.3g}"
+            share = self.effect_strength["fraction-effect"]
+            text += f"\nShare of the unadjusted difference: {share:.3g}"
         return text

@@ -46,7 +46,7 @@ class TextEstimator(CausalEstimator):
     )
 
     def __init__(self, identified_estimand: Any, **params: Any) -> None:
-        # DoWhy adds a key of its own for dotted names, and flattens init_params only for short ones.
+        # DoWhy adds a key of its own for dotted names, and flattens init_params for short ones.
         params = {**params, **params.get("init_params", {}), **params.get("fit_params", {})}
         self._given_at_fit = set(params.get("fit_params", {}))
         for key in ("init_params", "fit_params", "dowhy_text_estimator"):
@@ -109,8 +109,8 @@ class TextEstimator(CausalEstimator):
                 )
             if name not in adjusted:
                 raise ValueError(
-                    f"The text column {name!r} is not in the adjustment set {sorted(adjusted)}. Make "
-                    "it a common cause; if the graph already has it, call identify_effect("
+                    f"The text column {name!r} is not in the adjustment set {sorted(adjusted)}. "
+                    "Make it a common cause; if the graph already has it, call identify_effect("
                     'method_name="maximal-adjustment"). To leave it out, pass text=None.'
                 )
         names = sorted({*adjusted, *self._effect_modifier_names}, key=str)
@@ -156,8 +156,8 @@ class TextEstimator(CausalEstimator):
         )
         if len(treatment) != 1 or len(outcome) != 1:
             raise ValueError(
-                f"Give one treatment and one outcome, not {treatment} and {outcome}. Combine several "
-                "treatments into one column, with a label for each combination."
+                f"Give one treatment and one outcome, not {treatment} and {outcome}. Combine "
+                "several treatments into one column, with a label for each combination."
             )
         self._effect_modifier_names = [
             name for name in as_list(effect_modifier_names) if name in data

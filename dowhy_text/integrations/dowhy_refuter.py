@@ -48,7 +48,7 @@ class HsicRefutation(CausalRefutation):
 def _tabular_contrast(
     data: pd.DataFrame, estimand: Any, estimate: CausalEstimate, groups: Any
 ) -> Contrast:
-    """Cross-fit the columns that another estimator adjusted for, as it has no held-out residuals."""
+    """Cross-fit the columns that another estimator adjusted for, to get held-out residuals."""
     if not str(estimand.identifier_method or "backdoor").startswith(
         ("backdoor", "general_adjustment")
     ):

@@ -169,7 +169,7 @@ class OutcomeModel(_Nuisance):
             self.takes_treatment_ and not np.array_equal(own[:, width:].astype(float), one_hot)
         ):
             raise RuntimeError(
-                f"The propensity and outcome models were given different rows or columns. {_USE_STANDALONE}"
+                f"The two models were given different rows or columns. {_USE_STANDALONE}"
             )
         return partner, frame, treatment
 
