@@ -72,7 +72,7 @@ def fit_correction(
     # outcome beyond what pure noise shows, and between outcome and treatment.
     in_outcome = (z[0, 0] - z.diagonal()[-N_NULL_DRAWS:].mean()) / np.sqrt(2)
     evidence = (in_outcome + np.abs(z[0, 1 : sample.n_arms]).max()) / np.sqrt(2)
-    share = float(np.clip((evidence - 1.5) / 1.5, 0, 1))
+    share = float(np.clip((evidence - 2.5) / 1.5, 0, 1))
     # The features absorbed part of this signal, and carry it into held-out rows as error.
     left = (1 - np.sum(energy / (energy + penalty)) / n) ** 2
     words = totals[:, 0] * share * diagonal / (n * off_diagonal * left + 1e-12)

@@ -17,7 +17,7 @@ MAX_FIT_DOCUMENTS = 20_000
 MAX_TOPIC_WORDS = 20_000
 N_AXES = 128  # of TF-IDF
 N_MEANINGS = 48  # axes of the mean pretrained vector
-N_MAIN_AXES = 24  # those on which documents are compared with landmarks
+N_MAIN_AXES = 48  # those on which documents are compared; the later ones fade out
 N_LANDMARKS = 256
 
 
@@ -44,8 +44,9 @@ class Topics:
 
     def blocks(self, tfidf: Sparse) -> list[Array]:
         coordinates = tfidf @ self.axes
-        closeness = unit_rows(coordinates[:, :N_MAIN_AXES]) @ self.landmarks.T
-        return [coordinates, unit_rows(tfidf @ self.meanings), np.exp(2 * (closeness - 1))]
+        direction = _direction(coordinates)
+        kernel = np.exp(1.5 * (direction @ self.landmarks.T - 1))
+        return [coordinates, unit_rows(tfidf @ self.meanings), direction, kernel]
 
     def view(self, counts: Sparse) -> TopicView:
         tfidf = _tfidf(counts, self.idf)
@@ -71,6 +72,11 @@ class TopicView:
         diagonal = kernel.diagonal().copy()
         np.fill_diagonal(kernel, 0)
         return float(diagonal.mean()), float((kernel**2).sum() / max(kernel.size - len(kernel), 1))
+
+
+def _direction(coordinates: Array) -> Array:
+    main = coordinates[:, :N_MAIN_AXES]
+    return unit_rows(main / (1 + (np.arange(main.shape[1], dtype=np.float32) / 27) ** 6))
 
 
 def _sample(n: int, size: int) -> Array:
@@ -111,7 +117,7 @@ def fit_topics(counts: Sparse, words: list[str], vectors: Array) -> TopicView:
     if sample.nnz:
         axes = randomized_svd(sample, rank, n_iter=3, random_state=0, transpose=False)[2].T
     meanings = vectors[ids] @ _principal(sample[:2000] @ vectors[ids], min(N_MEANINGS, rank))[0]
-    landmarks = unit_rows(sample[: min(N_LANDMARKS, 2 * rank)] @ axes[:, :N_MAIN_AXES])
+    landmarks = _direction(sample[: min(N_LANDMARKS, 2 * rank)] @ axes)
     unset = np.empty(0)
     axes = np.ascontiguousarray(axes)
     topics = Topics([words[i] for i in ids], idf, axes, meanings, landmarks, unset, unset)
@@ -121,7 +127,7 @@ def fit_topics(counts: Sparse, words: list[str], vectors: Array) -> TopicView:
     scales = np.concatenate(
         [
             np.full(block.shape[1], weight / np.sqrt(block.var(axis=0).sum() + 1e-6), np.float32)
-            for block, weight in zip(blocks, (0.5, 0.25, 1.0), strict=True)
+            for block, weight in zip(blocks, (0.4, 0.2, 0.4, 1.0), strict=True)
         ]
     )
     features = np.hstack(blocks)
