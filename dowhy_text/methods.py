@@ -198,7 +198,7 @@ class CTAM(Method):
     n_neighbors : int or None
         Matches for each row in each arm. None grows it with the data, or is 1 under the preset.
     caliper : float or None
-        Leave out rows with no match this close, in standard deviations of the representation.
+        Leave out rows with no match this close, in the units of `matches.pairs().distance`.
     adversary_weight, distance_weight : float
         The weights of the discriminator's loss and of the group-distance loss.
     """

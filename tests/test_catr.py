@@ -55,6 +55,14 @@ def test_no_confounding_selects_nothing():
     assert "No phrase" in str(result)
 
 
+def test_skewed_outcome(flag):
+    frame = confounded(filler(N) + np.where(flag, " sepsis", ""), flag, to_outcome=1.0)
+    frame["y"] = np.exp(frame.y)
+    result = estimate(frame)
+    assert result.rationale.top(30).query("gate > 0.3").phrase.tolist() == ["sepsis"]
+    assert_near(result, (np.e - 1) * np.exp(flag + 0.5).mean(), widest=0.5)
+
+
 def test_word_order(flag):
     order = np.where(flag, " gout before rash", " rash before gout")
     assert_near(estimate(confounded(filler(N) + order, flag)), 1)

@@ -38,7 +38,11 @@ def run_example(monkeypatch, name, *arguments):
 
 @pytest.mark.parametrize(
     ("name", "expected"),
-    [("quickstart.py", "Not refuted"), ("complaints.py", "attorney"), ("econml_policy.py", "policy treats")],
+    [
+        ("quickstart.py", "Not refuted"),
+        ("complaints.py", "attorney"),
+        ("econml_policy.py", "policy treats"),
+    ],
 )
 def test_example(monkeypatch, capsys, name, expected):
     run_example(monkeypatch, name)
@@ -49,10 +53,14 @@ def test_paper_examples(monkeypatch, capsys, encoder):
     make_notes(200).frame.note.rename("text").to_csv("texts.csv")
     x = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 3)), columns=["x1", "x2", "x3"])
     treatment = np.arange(200) % 2
-    x.assign(rep=1, treatment=treatment, y_factual=x.x1 + treatment, mu0=0, mu1=1).to_csv("ihdp.csv")
+    x.assign(rep=1, treatment=treatment, y_factual=x.x1 + treatment, mu0=0, mu1=1).to_csv(
+        "ihdp.csv"
+    )
     common = "--replications", 1, "--encoder", encoder
     run_example(monkeypatch, "catr_paper.py", "texts.csv", *common)
     run_example(monkeypatch, "ctam_paper.py", "--news", "texts.csv", "--ihdp", "ihdp.csv", *common)
     output = capsys.readouterr().out
-    assert all(part in output for part in ("CausalBERT", "- HSIC", "Causal forest", "instrument R²"))
+    assert all(
+        part in output for part in ("CausalBERT", "- HSIC", "Causal forest", "instrument R²")
+    )
     assert Path("output/catr_figure_1.png").exists()

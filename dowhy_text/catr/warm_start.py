@@ -59,7 +59,7 @@ class Search:
         # Of words that always come together, the longest is usually the one that says the most.
         self.cost[: len(corpus.words)] -= 0.01 * np.strings.str_len(corpus.word_array).clip(max=20)
 
-    def run(self) -> None:
+    def run(self) -> Search:
         model = self.model
         for _ in range(MAX_ROUNDS):
             changed = self._grow(self._screen())
@@ -71,6 +71,7 @@ class Search:
                 model.set_wide(penalty if gain > WIDE_THRESHOLD else None)
             if not changed:
                 break
+        return self
 
     def _totals(self, values: Array) -> Array:
         """Sums of row values for every candidate. For a family these count a row once a word."""

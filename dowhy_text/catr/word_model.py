@@ -19,9 +19,11 @@ from dowhy_text.catr.heads import (
 )
 from dowhy_text.catr.instruments import set_instruments_aside, suspect_columns
 from dowhy_text.catr.selector import train_selector
+from dowhy_text.catr.skew import evened_out
 from dowhy_text.catr.warm_start import WIDE_THRESHOLD, Search
 from dowhy_text.catr.working import WorkingModel, base_columns
 from dowhy_text.inputs.sample import Covariates, Predictions, Sample, Selection
+from dowhy_text.text.corpus import Corpus
 from dowhy_text.text.topics import Topics
 
 
@@ -95,6 +97,12 @@ def _selection(
     return Selection(opened, importance, aside, model.wide is not None)
 
 
+def _warm_start(sample: Sample, corpus: Corpus) -> Search:
+    search = Search(WorkingModel(sample), corpus).run()
+    evened = evened_out(search.model)
+    return search if evened is None else Search(WorkingModel(evened), corpus).run()
+
+
 def train_word_model(
     sample: Sample,
     hsic_weight: float,
@@ -104,14 +112,11 @@ def train_word_model(
     doubt_table: bool = False,
 ) -> WordModel:
     """Train on a standardised sample. If `doubt_table`, its columns too can be instruments."""
-    model, corpus = WorkingModel(sample), sample.covariates.corpus
-    concepts: list[int] = []
-    search = None
-    if corpus is not None:
-        search = Search(model, corpus)
-        search.run()
-        concepts = list(search.concepts)
-    else:
+    corpus = sample.covariates.corpus
+    search = None if corpus is None else _warm_start(sample, corpus)
+    model = WorkingModel(sample) if search is None else search.model
+    concepts = [] if search is None else list(search.concepts)
+    if search is None:
         model.revise_terms()
 
     features = np.zeros((len(sample), 0), np.float32)
@@ -136,12 +141,15 @@ def train_word_model(
             gates = selector.gates(search.corpus)
             model.columns |= _concept_columns(gates, sample.covariates, numbers)
             model.optional += repeats.ravel().tolist()
-            model.refit()
-            model.revise_terms()
-            if model.wide is not None and model.wide_gain()[1] < WIDE_THRESHOLD:
-                model.set_wide(None)
-                features = features[:, :0]
-                indexes = treatment_indexes(model, features)
+        model.sample = sample  # the heads work on the outcome's own scale
+        model.refit()
+        model.revise_terms()
+        if model.wide is not None:
+            penalty, gain = model.wide_gain()
+            model.set_wide(penalty if gain > WIDE_THRESHOLD else None)
+        if model.wide is None:
+            features = features[:, :0]
+            indexes = treatment_indexes(model, features)
 
     outcome = fit_outcome_head(model, features)
     topics = correction = None

@@ -11,7 +11,7 @@ from dowhy_text.arrays import Array
 from dowhy_text.inputs.sample import Sample
 
 MAX_NEIGHBOURS = 24
-BLUR = 0.35  # in standard deviations of the representation
+BLUR = 0.35  # in standard deviations of the network's output
 
 
 @dataclass(frozen=True)

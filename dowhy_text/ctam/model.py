@@ -16,6 +16,8 @@ from dowhy_text.ctam.network import Representation, train_representation
 from dowhy_text.inputs.sample import Covariates, Predictions, Sample, Selection
 from dowhy_text.neural.training import restore, to_array, to_tensor, weights_of
 
+LOGIT_WEIGHT = 3.0  # beside the network's output, which has a standard deviation of 1
+
 
 def _word_logits(predictions: Predictions | None, shape: tuple[int, ...]) -> Array:
     logits = np.zeros(shape) if predictions is None else np.log(predictions.propensity + 1e-12)
@@ -68,7 +70,7 @@ class MatchingModel:
         propensity = softmax(logits + self.propensity[0] + z @ self.propensity[1:], axis=1)
         if predictions is not None:
             # The adversary also removes weak confounders, which the selector has vouched for.
-            space = np.hstack([z, logits])
+            space = np.hstack([z, LOGIT_WEIGHT * logits])
             return replace(predictions, propensity=propensity, representation=space)
         outcome = expit(pseudo) if self.binary else pseudo
         channels = np.zeros((len(z), 3))

@@ -95,5 +95,5 @@ class Matches:
         return (
             f"{np.count_nonzero(self._contrast.members):,} rows matched to up to "
             f"{self._neighbours.rows.shape[2]} in each other arm; median distance to the nearest "
-            f"{pd.Series(distances).median():.3f} SD; {len(self.left_out):,} left out"
+            f"{pd.Series(distances).median():.3f}; {len(self.left_out):,} left out"
         )

@@ -28,6 +28,7 @@ class EncoderId:
 
 class TransformerEncoder:
     def __init__(self, wanted: EncoderId) -> None:
+        from huggingface_hub import try_to_load_from_cache
         from tokenizers import Tokenizer
         from transformers import AutoModel, AutoTokenizer
 
@@ -42,7 +43,10 @@ class TransformerEncoder:
         digest = hashlib.sha256()
         for weights in self.model.parameters():
             digest.update(weights.detach().flatten()[::97].contiguous().numpy())
-        revision = getattr(self.model.config, "_commit_hash", None)
+        revision = None
+        if not Path(wanted.name).is_dir():  # the hub's cache names each folder for its revision
+            cached = try_to_load_from_cache(wanted.name, "config.json", revision=wanted.revision)
+            revision = Path(cached).parent.name if isinstance(cached, str) else None
         self.id = EncoderId(wanted.name, revision, digest.hexdigest())
 
     @property
