@@ -95,7 +95,7 @@ def test_words_seen_once_are_selected_by_their_ending(flag):
 def test_the_network_opens_gates_for_related_words_that_it_never_saw(flag):
     seen = ["france", "germany", "italy", "spain", "portugal", "belgium", "austria", "poland",
             "sweden", "norway", "denmark", "hungary", "romania", "greece", "russia"]  # fmt: skip
-    frame = confounded(filler(N) + " " + np.where(flag, np.resize(seen, N), ""), flag)
+    frame = confounded(filler(N) + " " + np.where(flag, np.resize(seen, N), filler(N, 1, 1)), flag)
     model = estimate(frame, encoder=DEFAULT_ENCODER).model
 
     def outcome(words):
@@ -103,6 +103,14 @@ def test_the_network_opens_gates_for_related_words_that_it_never_saw(flag):
 
     assert outcome(["finland", "bulgaria", "switzerland", "netherlands"]).mean() > 1
     assert outcome(["spoon", "tuesday", "slowly", "kidney"]) == pytest.approx(outcome([""])[0])
+
+
+def test_length_can_confound_and_is_not_extrapolated(flag):
+    frame = confounded(filler(N) + np.where(flag, " " + filler(N, 1, 1), ""), flag)
+    result = estimate(frame)
+    assert_near(result, 1)
+    extremes = pd.DataFrame({"note": ["short", filler(1, length=500)[0]]})
+    assert result.model.predict(extremes)["outcome", "0"].tolist() == pytest.approx([0, 3], abs=0.3)
 
 
 def test_training_moves_the_selector_and_hsic_is_in_its_loss(catr, frame):

@@ -121,6 +121,17 @@ def test_dowhys_refuters_work_without_reading_the_text_again(
     pd.testing.assert_frame_equal(study.frame, original)
 
 
+def test_the_documented_calls_for_labels_and_categories(frame):
+    frame = frame.assign(t=frame.t.map({1: "drug", 0: "none"})).astype(
+        {"t": "category", "note": "category"}
+    )
+    analysis = Analysis(frame, n_folds=2, call={"treatment_value": "drug", "control_value": "none"})
+    once = {"num_simulations": 1, "random_seed": 0}
+    assert abs(analysis.refute("placebo_treatment_refuter", **once).new_effect) < 0.25
+    bootstrap = analysis.refute("bootstrap_refuter", required_variables=["age"], **once)
+    assert bootstrap.new_effect == pytest.approx(1, abs=0.35)
+
+
 def test_the_hosts_mistakes_get_errors_that_name_the_cure(frame):
     analysis = Analysis(frame[:300].astype({"t": float}), n_folds=2)
     with pytest.raises(ValueError, match='placebo_type="permute"'):

@@ -45,6 +45,7 @@ class WordModel:
     propensity: PropensityHead
     correction: Correction | None
     selection: Selection
+    curve_range: Array  # curves, those of length above all, are not extrapolated
 
     def concepts(self, covariates: Covariates) -> dict[int, Array]:
         """The selected channel: all that the heads see of the gated phrases."""
@@ -57,7 +58,9 @@ class WordModel:
 
     def predict_from(self, covariates: Covariates, concepts: dict[int, Array]) -> Predictions:
         n, n_arms = len(covariates), self.outcome.coef.shape[1]
-        base = base_columns(covariates.table, covariates.curves, np.zeros((n, n_arms)))
+        base = base_columns(
+            covariates.table, covariates.curves.clip(*self.curve_range), np.zeros((n, n_arms))
+        )
         columns, features, correction = base | concepts, np.zeros((n, 0)), np.zeros((n, n_arms))
         if self.topics is not None and covariates.corpus is not None:
             view = covariates.corpus.topic_view(self.topics)
@@ -162,4 +165,9 @@ def train_word_model(
     places = [column - sample.n_arms + 1 for column in suspects if column in instruments]
     selection = replace(selection, columns_set_aside=places)
     propensity = fit_propensity_head(model, indexes)
-    return WordModel(selector, numbers, topics, outcome, propensity, correction, selection)
+    curve_range = np.stack(
+        [sample.covariates.curves.min(axis=0), sample.covariates.curves.max(axis=0)]
+    )
+    return WordModel(
+        selector, numbers, topics, outcome, propensity, correction, selection, curve_range
+    )

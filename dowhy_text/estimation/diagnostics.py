@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 EXTREME = 0.03
-N_BALANCE_WORDS = 20
+N_WORDS = 20
 PLOTS = ("overlap", "weights", "balance", "estimators", "fit", "stability")
 
 
@@ -103,9 +103,10 @@ class Diagnostics:
     @cached_property
     def word_balance(self) -> pd.DataFrame:
         """Standardised mean differences of the top phrases."""
-        keys = self._rationale.keys(N_BALANCE_WORDS)
+        top = self._rationale.notable(N_WORDS)
+        keys = top.index.tolist()
         values = rows_with(self._study, keys) if keys else np.zeros((len(self._in_arm), 0))
-        return self._balance(values, pd.Index(self._rationale.top(N_BALANCE_WORDS).phrase))
+        return self._balance(values, pd.Index(top.phrase))
 
     @cached_property
     def estimators(self) -> pd.DataFrame:
@@ -139,23 +140,23 @@ class Diagnostics:
         return pd.DataFrame(columns).rename_axis("measure")
 
     @cached_property
+    def _gated(self) -> pd.DataFrame:
+        return self._rationale.notable(N_WORDS).query("channel != 'document'")
+
+    @cached_property
     def stability(self) -> pd.DataFrame:
         """The gate of each top phrase in each fold."""
         selections = [model.selection for model in self._contrast.fit.models]
-        top = self._rationale.top(N_BALANCE_WORDS)
-        gated = top.channel != "document"
-        keys = np.array(self._rationale.keys(N_BALANCE_WORDS), object)[gated]
         columns = {
-            f"fold {number + 1}": [(s.context | s.gates).get(key, 0.0) for key in keys]
+            f"fold {number + 1}": [(s.context | s.gates).get(key, 0.0) for key in self._gated.index]
             for number, s in enumerate(selections)
         }
-        return pd.DataFrame(columns, pd.Index(top.phrase[gated]), dtype=float)
+        return pd.DataFrame(columns, pd.Index(self._gated.phrase), dtype=float)
 
     @property
     def agreement(self) -> float:
         """The importance-weighted Jaccard overlap of two folds' phrases, averaged over pairs."""
-        weights = self._rationale.top(N_BALANCE_WORDS).set_index("phrase").importance
-        gates = self.stability.mul(weights[self.stability.index], axis=0).to_numpy().T
+        gates = self.stability.to_numpy().T * self._gated.importance.to_numpy()
         pairs = [
             (np.minimum(a, b).sum(), np.maximum(a, b).sum()) for a, b in combinations(gates, 2)
         ]

@@ -70,7 +70,7 @@ class Matches:
         corpus, sample = self._study.corpus, self._study.sample
         if corpus is None:
             return pd.DataFrame(columns=["phrase", "before", "after", "adjusted_for"])
-        adjusted = self._rationale.keys(20)
+        adjusted = self._rationale.notable(20).index.tolist()
         common = [corpus.words[i] for i in content_words(corpus.counts, corpus.words)[0][:150]]
         keys = list(dict.fromkeys(adjusted + common))
         present = rows_with(self._study, keys)

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 N_DOCUMENT_WORDS = 100
 CONSISTENT = 0.4  # the share of folds that must use a phrase for summaries to name it
+NEGLIGIBLE = 0.05  # of the top phrase's importance
+MIN_DOCUMENTS = 3  # a rarer word could identify someone
 CHANNELS = ["phrases", "document", "table"]
 
 
@@ -106,9 +108,11 @@ class Rationale:
         check_integer("k", k, 0)
         return self._table.head(k).reset_index(drop=True)
 
-    def keys(self, k: int) -> list[str]:
-        """The internal names of `top(k)`."""
-        return self._table.index[:k].tolist()
+    def notable(self, k: int, consistent: bool = False) -> pd.DataFrame:
+        """What summaries show: `top(k)` without the negligible, indexed by the phrases' keys."""
+        table = self._table[self._table.importance >= NEGLIGIBLE * self._table.importance.max()]
+        shown = (table.documents >= MIN_DOCUMENTS) & (table.folds >= CONSISTENT * consistent)
+        return table[shown].head(k)
 
     @cached_property
     def set_aside(self) -> pd.DataFrame:
@@ -116,7 +120,7 @@ class Rationale:
         folds = Counter(key for selection in self._selections for key in selection.set_aside)
         table = describe(self._study, self._pair, list(folds))
         table.insert(1, "folds", np.array(list(folds.values())) / len(self._selections))
-        table = table[table.folds >= CONSISTENT]
+        table = table[(table.folds >= CONSISTENT) & (table.documents >= MIN_DOCUMENTS)]
         return table.sort_values(["folds", "documents"], ascending=False, ignore_index=True)
 
     @property
@@ -161,21 +165,19 @@ class Rationale:
         """The top phrases' importance, and their links to treatment and outcome."""
         from dowhy_text.report.plots import plot_rationale
 
-        return plot_rationale(self.top(k))
+        return plot_rationale(self.notable(k))
 
     def summary(self, k: int = 8) -> str:
         if self._study.corpus is None:
             return "No text was used."
-        share = self.channels.share
+        share, notable = self.channels.share, self.notable(len(self._table), consistent=True)
         lines = []
         for channel, heading in (
             ("phrases", f"Phrases adjusted for ({share['phrases']:.0%} of the adjustment)"),
             ("document", f"The whole document ({share['document']:.0%} of it), most visibly"),
             ("context", f"Words in context ({share['document']:.0%}; each carries its window)"),
         ):
-            own = self._table[self._table.channel == channel]
-            own = own[(own.folds >= CONSISTENT) & (own.importance >= 0.1 * own.importance.max())]
-            if len(own):
+            if len(own := notable[notable.channel == channel]):
                 lines.append(f"{heading}: {', '.join(own.phrase.head(k))}")
         if not lines:
             lines.append("No phrase in the text was consistently related to the outcome.")

@@ -15,7 +15,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from dowhy_text.estimation.audit import Audit
-from dowhy_text.estimation.rationale import CONSISTENT, Shaded
+from dowhy_text.estimation.rationale import Shaded
 from dowhy_text.inputs.documents import documents_of
 from dowhy_text.options import check_integer
 from dowhy_text.text.tokens import COLUMN_BREAK
@@ -24,8 +24,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from dowhy_text.estimation.result import Result
-
-MIN_DOCUMENTS = 3  # a rarer word could identify someone
 
 
 def _number(value: float) -> str:
@@ -65,14 +63,12 @@ def _templates() -> Environment:
     return templates
 
 
-def _top(result: Result, k: int) -> pd.DataFrame:
-    """The phrases worth a reader's time: not those that one fold took up by chance."""
-    top = result.rationale.top(200)
-    return top[(top.documents >= MIN_DOCUMENTS) & (top.folds >= CONSISTENT)].head(k)
-
-
 def render_card(result: Result) -> str:
-    return _templates().get_template("card.html").render(result=result, top=_top(result, 8))
+    return (
+        _templates()
+        .get_template("card.html")
+        .render(result=result, top=result.rationale.notable(8, consistent=True))
+    )
 
 
 def _examples(result: Result, count: int) -> list[Shaded]:
@@ -100,7 +96,7 @@ def render_page(result: Result, refutations: Iterable[Any], documents: int) -> s
         pairs = result.matches.pairs().drop(columns="rank")
         pairs = pairs.iloc[:: max(1, len(pairs) // (documents or 8))].head(documents or 8)
         pairs = pairs if documents else pairs.drop(columns=["text", "match_text"], errors="ignore")
-    top = _top(result, 20)
+    top = result.rationale.notable(20, consistent=True)
     return (
         _templates()
         .get_template("page.html")
