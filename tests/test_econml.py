@@ -166,6 +166,16 @@ def test_explain(method, frame, study):
         explain(learner, frame.y[::-1], frame.t, **data)
 
 
+def test_explain_gives_cluster_robust_errors(method, frame):
+    visits = frame[:400].loc[np.repeat(np.arange(400), 4)]
+    learner = dr.LinearDRLearner(**nuisance_models(method), random_state=0)
+    learner.fit(visits.y, visits.t, W=visits[CONFOUNDERS], groups=visits.index)
+    found = explain(learner, visits.y, visits.t, W=visits[CONFOUNDERS], groups=visits.index)
+    assert found.summary.std_error.iloc[0] == pytest.approx(
+        2 * learner.ate_inference().stderr_mean, rel=0.02
+    )
+
+
 def test_text_by_position_or_by_its_lost_name(encoder, frame):
     learners = [
         dr.LinearDRLearner(**nuisance_models(CATR(text=text, encoder=encoder)), random_state=0)

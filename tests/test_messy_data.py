@@ -148,11 +148,10 @@ def test_scripts_without_spaces(tmp_path, letters, confounder, kind):
     rng = np.random.default_rng(5)
     flag = rng.random(800) < 0.4
     halves = [pd.Series(map("".join, rng.choice(list(letters), (800, 12)))) for _ in range(2)]
-    decoy = confounder[::-1]
-    frame = confounded(halves[0] + np.where(flag, confounder, decoy) + halves[1], flag)
+    frame = confounded(halves[0] + np.where(flag, confounder, "患者") + halves[1], flag)
     with pytest.raises(ValueError, match=r"cannot read .*multilingual"):
         estimate(frame, encoder=DEFAULT_ENCODER)
     known = "".join(sorted(set(unicodedata.normalize("NFD", letters + confounder))))
     result = estimate(frame, kind.__name__.lower(), encoder=build_encoder(tmp_path, known))
     assert_near(result, 1)
-    assert result.rationale.top(1).phrase[0] in (confounder, decoy)
+    assert result.rationale.top(1).phrase[0] == confounder

@@ -16,6 +16,7 @@ from dowhy_text.arrays import Array, Sparse, presence
 from dowhy_text.catr.working import WorkingModel
 from dowhy_text.stats.regression import surprise
 from dowhy_text.text.corpus import Corpus
+from dowhy_text.text.tokens import UNSPACED
 
 MAX_CONCEPTS = 64
 MAX_ROUNDS = 10
@@ -51,13 +52,18 @@ class Search:
         self.frequency = self._totals(model.sample.weights[:, None])[:, 0]
         # A phrase's prior falls with its rank, as frequent ones can do the most confounding.
         is_word = np.arange(len(self.frequency)) < len(corpus.words)
+        # In a script without spaces a character is part of a word, so it must not beat phrases.
+        lengths = np.strings.str_len(corpus.word_array)
+        parts = [i for i in np.flatnonzero(lengths == 1) if UNSPACED.match(corpus.words[i])]
+        is_word[parts] = False
         self.cost = np.where(is_word, 2.5, 4.0)
+        self.cost[parts] += 0.1
         for kind in (is_word, ~is_word):
             ranks = np.searchsorted(np.sort(-self.frequency[kind]), -self.frequency[kind], "right")
             self.cost[kind] += np.log(ranks + 50)
         self.cost[self.n_phrases :] += 1
         # Of words that always come together, the longest is usually the one that says the most.
-        self.cost[: len(corpus.words)] -= 0.01 * np.strings.str_len(corpus.word_array).clip(max=20)
+        self.cost[: len(corpus.words)] -= 0.01 * lengths.clip(max=20)
 
     def run(self) -> Search:
         model = self.model

@@ -56,7 +56,7 @@ class Matches:
         }
         for name, values in facts.items():
             columns |= {name: values[rows], f"match_{name}": values[matched]}
-        return pd.DataFrame(columns)
+        return pd.DataFrame({name: pd.Series(c, dtype=c.dtype) for name, c in columns.items()})
 
     @property
     def left_out(self) -> pd.Index:

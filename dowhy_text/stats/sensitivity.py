@@ -49,7 +49,7 @@ def omitted_variable_bounds(
     check_number("outcome_share", outcome_share, below=1)
     check_number("treatment_share", treatment_share, below=1)
     check_number("level", level, positive=True, below=1)
-    unit = np.sqrt(squared_residuals.mean()) + 1e-300  # EconML's search has an absolute tolerance
+    unit = np.sqrt(squared_residuals.mean()) or 1.0  # EconML's search has an absolute tolerance
     noise, size = squared_residuals / unit**2, representer_scores.mean()
     influences = effect.influence / unit, noise - 1, representer_scores - size
     totals = np.array([cluster_totals(influence, clusters) for influence in influences])

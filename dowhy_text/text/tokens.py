@@ -19,6 +19,7 @@ PAUSE, STOP, NEXT_COLUMN, FIRST_WORD = 0, 1, 2, 3
 _BOUNDARIES = {",": PAUSE, "、": PAUSE, COLUMN_BREAK: NEXT_COLUMN} | dict.fromkeys(".;:!?。", STOP)
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+UNSPACED = regex.compile(f"[{_UNSPACED}]")
 TOKEN = regex.compile(
     rf"""[{_UNSPACED}]\p{{M}}*                      # scripts without spaces: a character each
     | [\p{{Katakana}}ー]+
