@@ -15,6 +15,7 @@ from sklearn.linear_model import LassoCV, LinearRegression, LogisticRegression
 from sklearn.model_selection import cross_val_score
 from sklearn.neighbors import KNeighborsRegressor
 
+from dowhy_text.ctam.network import WIDTH
 from dowhy_text.text.encoders import DEFAULT_ENCODER, EncoderId, load_encoder
 
 VARIANTS = {
@@ -96,12 +97,14 @@ def ihdp(path, replications):
         )
 
 
-def news(path, replications, encoder):
+def news(path, replications, encoder, topic_prior):
     """The design of Johansson, Shalit and Sontag (2016), on 1,000 documents of any corpus."""
     texts = pd.read_csv(path).text.fillna("").sample(frac=1, random_state=0)[:1000]
     vectoriser = CountVectorizer(min_df=3, stop_words="english")
     counts = vectoriser.fit_transform(texts)
-    topics = LatentDirichletAllocation(50, random_state=0).fit_transform(counts)
+    topics = LatentDirichletAllocation(
+        50, doc_topic_prior=topic_prior, random_state=0
+    ).fit_transform(counts)
     vectors = load_encoder(EncoderId(encoder)).word_vectors(
         list(vectoriser.get_feature_names_out())
     )[0]
@@ -116,7 +119,7 @@ def news(path, replications, encoder):
 
 def ablation(replications):
     """Five columns confound and five are instruments. How much of each can be read back from the
-    representation, on rows that did not train it?"""
+    network's output, on rows that did not train it?"""
     rows = []
     for seed in range(1000, 1000 + replications):
         rng = np.random.default_rng(seed)
@@ -127,7 +130,7 @@ def ablation(replications):
         for name, options in VARIANTS.items():
             estimate = ctam(frame, **options)[0]
             repeat = estimate.contrast.fit.repeats[0]
-            z, own = repeat.predictions.representation, repeat.folds == 0
+            z, own = repeat.predictions.representation[:, :WIDTH], repeat.folds == 0
             read_back = [
                 cross_val_score(LinearRegression(), z[own], v[own]).mean()
                 for v in (instrument, confounder)
@@ -143,13 +146,14 @@ def main():
         "--ihdp", help="a CSV with rep, treatment, y_factual, mu0, mu1, x1, x2, ..."
     )
     parser.add_argument("--news", help='a CSV with a column "text"')
+    parser.add_argument("--topic-prior", type=float, default=1.0, help="LDA's alpha, for News")
     parser.add_argument("--replications", type=int, default=50)
     parser.add_argument("--encoder", default=DEFAULT_ENCODER)
     args = parser.parse_args()
     logging.getLogger("dowhy").setLevel(logging.ERROR)
     if args.news:
         print("Table 1: News")
-        compare(news(args.news, args.replications, args.encoder), args.encoder)
+        compare(news(args.news, args.replications, args.encoder, args.topic_prior), args.encoder)
     if args.ihdp:
         print("Table 2: IHDP")
         compare(ihdp(args.ihdp, args.replications), args.encoder)
