@@ -7,7 +7,7 @@ from scipy.special import expit
 from sklearn.linear_model import LinearRegression
 from sklearn.metrics import adjusted_mutual_info_score
 
-from dowhy_text.ctam.network import MARGIN, group_distance
+from dowhy_text.ctam.network import MARGIN, WIDTH, group_distance
 from dowhy_text.text.tokens import words_of
 from tests.helpers import assert_near, estimate, three_arms
 
@@ -83,9 +83,7 @@ def test_adversary_removes_tabular_instruments_from_the_representation():
 
     def information(result):
         repeat = result.contrast.fit.repeats[0]
-        z = repeat.predictions.representation + rng.normal(
-            scale=0.1, size=repeat.predictions.representation.shape
-        )
+        z = repeat.predictions.representation[:, :WIDTH] + rng.normal(0, 0.1, (3000, WIDTH))
         folds = [repeat.folds == fold for fold in range(5)]
         return np.mean([LinearRegression().fit(z[f], x[f, 1]).score(z[f], x[f, 1]) for f in folds])
 

@@ -80,10 +80,14 @@ def test_text_that_gives_away_the_outcome():
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_rows_without_counterparts_spoil_only_the_targets_that_hold_them():
+def test_rows_without_counterparts_spoil_only_the_targets_that_hold_them(encoder):
     flag = np.arange(1500) % 5 < 2
     frame = confounded(filler(1500) + np.where(flag, " sepsis", ""), flag, to_treatment=0)
     frame = frame.assign(t=frame.t | flag, y=frame.y + (1 - frame.t) * flag)
+    with pytest.raises(ValueError, match="not identified"):
+        LinearDRLearner(**nuisance_models(CATR(encoder=encoder))).fit(
+            frame.y, frame.t, W=frame[["note"]]
+        )
     analysis = Analysis(frame)
     assert np.isnan(analysis.estimate.value)
     assert analysis.again(target_units="atc").value == pytest.approx(1, abs=0.25)

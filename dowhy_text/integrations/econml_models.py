@@ -27,14 +27,13 @@ from dowhy_text.arrays import Array
 from dowhy_text.estimation.crossfit import prepare_text, read_study
 from dowhy_text.estimation.folds import find_units
 from dowhy_text.estimation.giveaways import describe_giveaways, find_giveaways
-from dowhy_text.estimation.identification import find_obstacle, lacks_overlap, not_identified
 from dowhy_text.inputs.sample import Covariates, Predictions, Sample
 from dowhy_text.inputs.schema import Schema
 from dowhy_text.inputs.targets import read_groups, read_outcome, read_weights
+from dowhy_text.integrations.econml_shared import Loan, Verdict
 from dowhy_text.methods import CATR, Method, Trained
 from dowhy_text.options import check_choice
 from dowhy_text.stats.scores import bounded
-from dowhy_text.text.corpus import Corpus
 
 _waiting = threading.local()  # the propensity fit that awaits its outcome fit, in this thread
 
@@ -47,24 +46,6 @@ def as_frame(values: Any) -> pd.DataFrame:
     if array.ndim != 2:
         raise ValueError('Pass the confounders in two dimensions: df[["note"]], not df["note"].')
     return pd.DataFrame(array, dtype=object)
-
-
-class Loan:
-    """A corpus that copies share, and that a pickle holds only while `lender` is alive.
-
-    Remote workers need the text during a fit, but a saved learner must not contain it.
-    """
-
-    def __init__(self, corpus: Corpus | None, lender: object = None) -> None:
-        self.corpus = corpus
-        self._lender = None if lender is None else weakref.ref(lender)
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> Loan:
-        return self
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        lent = self._lender is not None and self._lender() is not None
-        return Loan, (self.corpus if lent else None,)
 
 
 @dataclass(frozen=True)
@@ -181,11 +162,13 @@ class OutcomeModel(_Nuisance):
             return self._fit(partner, frame, treatment, y, kwargs.get("sample_weight"), groups)
         self._read(frame, treatment, y, lender=folds[0][1])  # the folds die with the fit
         self.held_out_ = [np.array(test) for _, test in folds]
+        self.verdict_ = Verdict(len(folds))
         return self
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         partner, frame, treatment = self._collect(X)
         self._read(frame, treatment, y, lender=None)
+        self.verdict_ = Verdict(n_folds=1)
         return self._fit(partner, frame, treatment, y, sample_weight, None)
 
     def _read(self, frame: pd.DataFrame, treatment: pd.Series, y: Any, lender: object) -> None:
@@ -218,11 +201,7 @@ class OutcomeModel(_Nuisance):
             )
         trained = self.method.train(sample)
 
-        some = sample.take(np.arange(0, len(sample), 1 + len(sample) // 500))
-        predictions = trained.predict(some.covariates)
-        without_overlap = lacks_overlap(predictions.propensity, shares).mean(axis=0).sum()
-        if obstacle := find_obstacle(some, predictions, min(without_overlap, 1.0)):
-            raise ValueError(not_identified(obstacle))
+        self.verdict_.check(sample, trained, shares)
         self.joint_ = partner.joint_ = Joint(
             self.schema_, self.loan_, trained, order, shares, frame.shape[1]
         )

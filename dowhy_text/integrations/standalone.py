@@ -15,7 +15,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from dowhy_text.arrays import Array
 from dowhy_text.inputs.documents import documents_of, text_columns
 from dowhy_text.inputs.schema import read_confounders
-from dowhy_text.integrations.econml_models import Loan, training_sample
+from dowhy_text.integrations.econml_models import training_sample
+from dowhy_text.integrations.econml_shared import Loan
 from dowhy_text.methods import CATR, Method
 from dowhy_text.stats.scores import bounded
 from dowhy_text.text.corpus import read_corpus
