@@ -1,35 +1,56 @@
-"""Keep BLAS to one thread while a fold trains.
+"""Keep small linear algebra to one thread.
 
-A fold's matrices are small, so more threads only fight torch's for the cores. One thread also
-makes the sums, and so the results, the same in every worker. `n_jobs` is what uses more cores.
+A fold's matrices are small. More threads gain little, and when another program has a core they
+wait for each other and run many times slower. One thread also makes the sums, and so the results,
+the same in every worker. `n_jobs` is what uses more cores.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from functools import cache
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache, partial
 from threading import Lock
 
 from threadpoolctl import ThreadpoolController
 
+Undo = Callable[[], object]
+
 _controller = cache(ThreadpoolController)
-_lock = Lock()
-_limit = ExitStack()
-_holders: list[None] = []
 
 
-@contextmanager
-def one_blas_thread() -> Iterator[None]:
-    # The setting is the process's, so the last thread out restores it.
-    with _lock:
-        if not _holders:
-            _limit.enter_context(_controller().limit(limits=1, user_api="blas"))
-        _holders.append(None)
-    try:
-        yield
-    finally:
-        with _lock:
-            _holders.pop()
-            if not _holders:
-                _limit.close()
+class _Limit:
+    """A setting of the whole process: the first thread in applies it, and the last undoes it."""
+
+    def __init__(self, apply: Callable[[], Undo]) -> None:
+        self._apply, self._lock, self._holders = apply, Lock(), 0
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        with self._lock:
+            if not self._holders:
+                self._undo = self._apply()
+            self._holders += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._holders -= 1
+                if not self._holders:
+                    self._undo()
+
+
+def _limit_blas() -> Undo:
+    return _controller().limit(limits=1, user_api="blas").restore_original_limits
+
+
+def _limit_torch() -> Undo:
+    import torch
+
+    undo = partial(torch.set_num_threads, torch.get_num_threads())
+    torch.set_num_threads(1)
+    return undo
+
+
+one_blas_thread = _Limit(_limit_blas)
+one_torch_thread = _Limit(_limit_torch)

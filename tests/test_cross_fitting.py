@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from threadpoolctl import threadpool_info
 
 from tests.helpers import CONFOUNDERS, assert_near, estimate, topical
 
@@ -73,6 +74,14 @@ def test_same_call_same_answer_and_global_generators_untouched(analysis, frame):
         torch.get_rng_state(), states[1]
     )
     assert estimate(frame, method, random_state=1).value != analysis.estimate.value
+
+
+def test_thread_settings_are_restored(frame):
+    torch.set_num_threads(2)
+    before = threadpool_info()
+    estimate(frame[:300], "ctam", n_folds=2)
+    assert torch.get_num_threads() == 2 and threadpool_info() == before
+    torch.set_num_threads(1)
 
 
 def test_repeats_average_their_splits(frame, study):

@@ -14,6 +14,7 @@ from dowhy_text.arrays import Array, presence, unit_rows
 from dowhy_text.neural.training import to_array, to_tensor
 from dowhy_text.text.corpus import Corpus
 from dowhy_text.text.phrases import in_family
+from dowhy_text.threads import one_torch_thread
 
 SHUT = 0.15  # gates this near to 0 or 1 are exactly so: a closed word then has no effect at all
 UNRELATED = 0.25  # the cosine below which two words count as unrelated
@@ -90,6 +91,7 @@ class Selector:
     reach: Array  # by concept: unrelated words less like an anchor than this are closed
     trained: OpenGates
 
+    @one_torch_thread()
     def gates(self, corpus: Corpus) -> OpenGates:
         """The open gates for any corpus; the network decides words that training never saw."""
         likeness = self.anchors.likeness(corpus)

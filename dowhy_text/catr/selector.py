@@ -24,6 +24,7 @@ from dowhy_text.catr.working import Side
 from dowhy_text.neural import objective
 from dowhy_text.neural.training import descend, to_array, to_tensor, train, weights_of
 from dowhy_text.stats.regression import fit_regression
+from dowhy_text.threads import one_torch_thread
 
 MAX_ANCHORS = 12
 NEIGHBOURS = 150  # words nearest to a concept's anchors whose gates are trained
@@ -124,6 +125,7 @@ def _starting_heads(search: Search, columns: list[int]) -> tuple[Array, Array, A
     return linear - (slopes * present[:, None]).sum(axis=0), slopes, target
 
 
+@one_torch_thread()
 def train_selector(
     search: Search,
     columns: list[int],

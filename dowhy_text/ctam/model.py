@@ -15,6 +15,7 @@ from dowhy_text.ctam.matching import BLUR
 from dowhy_text.ctam.network import Representation, train_representation
 from dowhy_text.inputs.sample import Covariates, Predictions, Sample, Selection
 from dowhy_text.neural.training import restore, to_array, to_tensor, weights_of
+from dowhy_text.threads import one_torch_thread
 
 LOGIT_WEIGHT = 3.0  # beside the network's output, which has a standard deviation of 1
 
@@ -39,6 +40,7 @@ def _pooled(covariates: Covariates, words: WordModel | None) -> tuple[Array, Pre
     return np.hstack(parts), None
 
 
+@one_torch_thread()
 def _run(weights: dict[str, Array], inputs: Array) -> tuple[Array, Array]:
     network = Representation(inputs.shape[1], len(weights["psi.bias"]), np.random.default_rng(0))
     restore(network, weights)

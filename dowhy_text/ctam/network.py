@@ -12,6 +12,7 @@ from dowhy_text.arrays import Array
 from dowhy_text.inputs.sample import Sample
 from dowhy_text.neural import objective
 from dowhy_text.neural.training import dense, descend, perceptron, to_tensor, train
+from dowhy_text.threads import one_torch_thread
 
 HIDDEN, WIDTH = 32, 6
 N_CLASSES = 4
@@ -61,6 +62,7 @@ def group_distance(z: Tensor, arms: Tensor, classes: Tensor) -> Tensor:
     return pull - push
 
 
+@one_torch_thread()
 def train_representation(
     inputs: Array,
     sample: Sample,
