@@ -1,4 +1,4 @@
-"""Other corpora and harder designs, written once the defaults were fixed."""
+"""Other corpora and harder designs."""
 
 from functools import cache
 
