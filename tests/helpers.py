@@ -1,10 +1,25 @@
 import numpy as np
 import pandas as pd
+import pytest
 from dowhy import CausalModel
 from scipy.special import expit
 
 DEFAULTS = {}  # conftest puts the tiny encoder here
 CONFOUNDERS = ["note", "age", "site"]
+
+# "topics" is the default method on data that opens its whole-document channel.
+every_kind_of_model = pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"method": "ctam"},
+        {"preset": "paper"},
+        {"contextual": True},
+        {"method": "ctam", "preset": "paper"},
+        "topics",
+    ],
+    ids=str,
+)
 
 
 class Analysis:

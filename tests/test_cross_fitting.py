@@ -4,23 +4,12 @@ import pytest
 import torch
 from threadpoolctl import threadpool_info
 
-from tests.helpers import CONFOUNDERS, assert_near, estimate, topical
+from tests.helpers import CONFOUNDERS, assert_near, estimate, every_kind_of_model, topical
 
 PREDICTIONS = ["propensity", "outcome_if_treated", "outcome_if_control"]
 
 
-@pytest.mark.parametrize(
-    "options",
-    [
-        {},
-        {"method": "ctam"},
-        {"preset": "paper"},
-        {"contextual": True},
-        {"method": "ctam", "preset": "paper"},
-        "topics",
-    ],
-    ids=str,
-)
+@every_kind_of_model
 def test_held_out_outcomes_do_not_reach_their_own_predictions(frame, options):
     frame, options = (topical(600), {}) if options == "topics" else (frame[:400], options)
     before = estimate(frame, n_folds=2, **options).diagnostics.rows

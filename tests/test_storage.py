@@ -10,7 +10,7 @@ from safetensors.numpy import load_file, save_file
 import dowhy_text
 from dowhy_text.datasets import make_notes
 from tests.conftest import build_encoder
-from tests.helpers import estimate, topical
+from tests.helpers import estimate, every_kind_of_model, topical
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -21,18 +21,7 @@ def saved(catr, tmp_path):
     return path
 
 
-@pytest.mark.parametrize(
-    "options",
-    [
-        {},
-        {"method": "ctam"},
-        {"preset": "paper"},
-        {"contextual": True},
-        {"method": "ctam", "preset": "paper"},
-        "topics",
-    ],
-    ids=str,
-)
+@every_kind_of_model
 def test_a_loaded_model_predicts_the_same_and_holds_no_documents(frame, tmp_path, options):
     frame, options = (topical(600), {}) if options == "topics" else (frame[:600], options)
     new = frame[500:].drop(columns=["t", "y"])

@@ -24,6 +24,10 @@ def as_list(columns: object) -> list[Hashable]:
 
 def _strings(column: pd.Series) -> list[str]:
     refuse_containers(column)
+    if infer_dtype(column.dropna()) in ("integer", "floating", "boolean") and column.count():
+        raise ValueError(
+            f"The text column {column.name!r} holds numbers. Point text= at the free text."
+        )
     texts = list(map(str, column.astype(object).where(column.notna(), "")))
     if (longest := max(map(len, texts), default=0)) > MAX_CHARACTERS:
         raise ValueError(
@@ -87,14 +91,5 @@ def _text_column(frame: pd.DataFrame, name: Hashable) -> Hashable:
 
 def documents_of(frame: pd.DataFrame, columns: Sequence[Hashable]) -> list[str]:
     """Blank and missing cells are empty documents."""
-    for name in columns:
-        refuse_containers(frame[name])
-        if (
-            infer_dtype(frame[name].dropna()) in ("integer", "floating", "boolean")
-            and frame[name].count()
-        ):
-            raise ValueError(
-                f"The text column {name!r} holds numbers. Point text= at the free text."
-            )
     parts = [_strings(frame[name]) for name in columns]
     return [f" {COLUMN_BREAK} ".join(row) for row in zip(*parts, strict=True)]
