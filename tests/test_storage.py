@@ -1,3 +1,4 @@
+import json
 import shutil
 from pathlib import Path
 
@@ -42,6 +43,23 @@ def test_files_of_format_1_still_predict_what_they_did(name):
     expected = pd.read_json(FIXTURES / "format_1.json")
     model = dowhy_text.load(FIXTURES / f"format_1_{name}.safetensors")
     np.testing.assert_allclose(model.effect(expected), expected[name], atol=5e-3)
+
+
+@pytest.mark.parametrize(
+    "path", sorted(FIXTURES.glob("format_*/*.safetensors")), ids="{0.parent.name}/{0.stem}".format
+)
+def test_stored_models_open_whole_and_survive_saving_again(path, tmp_path):
+    expected = json.loads(path.with_suffix(".json").read_text("utf-8"))
+    rows = pd.DataFrame(expected["rows"])
+    dowhy_text.load(path).save(again := tmp_path / "again")
+    # Token states are kept in half precision, which rounds differently on other processors.
+    tolerance = 5e-3 if path.stem in ("contextual", "catr_paper") else 1e-4
+    for model in map(dowhy_text.load, (path, again)):
+        assert repr(model) == expected["repr"]
+        pd.testing.assert_frame_equal(model.summary, pd.DataFrame(**expected["summary"]))
+        assert json.loads(model.top(200).to_json(orient="split")) == expected["top"]
+        np.testing.assert_allclose(model.predict(rows), expected["predict"], atol=tolerance)
+        np.testing.assert_allclose(model.effect(rows), expected["effect"], atol=tolerance)
 
 
 @pytest.mark.parametrize("damage", ["truncated", "weights", "header", "empty", "other"])
