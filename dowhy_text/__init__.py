@@ -9,20 +9,22 @@ from __future__ import annotations
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from dowhy_text.integrations.registry import register_short_names
+from dowhy_text.integrations.dowhy.registry import register_short_names
 
 if TYPE_CHECKING:
     from dowhy_text import datasets
-    from dowhy_text.estimation.audit import residual_hsic_test
-    from dowhy_text.estimation.storage import FittedModel, load
-    from dowhy_text.integrations.dowhy_econml import TextEconMLEstimator
-    from dowhy_text.integrations.dowhy_estimator import CATREstimator, CTAMEstimator
-    from dowhy_text.integrations.dowhy_refuter import refute_residual_hsic
-    from dowhy_text.integrations.econml_explain import explain
-    from dowhy_text.integrations.econml_models import nuisance_models
+    from dowhy_text.integrations.dowhy.econml_estimator import TextEconMLEstimator
+    from dowhy_text.integrations.dowhy.estimator import CATREstimator, CTAMEstimator
+    from dowhy_text.integrations.dowhy.refuter import refute_residual_hsic
+    from dowhy_text.integrations.econml.explain import explain
+    from dowhy_text.integrations.econml.models import nuisance_models
     from dowhy_text.integrations.phrase_features import PhraseFeatures, discover_phrases
-    from dowhy_text.integrations.standalone import TextClassifier, TextRegressor
-    from dowhy_text.methods import CATR, CTAM
+    from dowhy_text.integrations.scikit_learn import TextClassifier, TextRegressor
+    from dowhy_text.methods.catr import CATR
+    from dowhy_text.methods.ctam import CTAM
+    from dowhy_text.results.audit import residual_hsic_test
+    from dowhy_text.storage.fitted_model import FittedModel
+    from dowhy_text.storage.loading import load
 
 __version__ = "0.1.0"
 __all__ = [
@@ -45,16 +47,18 @@ __all__ = [
 ]
 
 _HOMES = {
-    "methods": ("CATR", "CTAM"),
-    "estimation.audit": ("residual_hsic_test",),
-    "estimation.storage": ("FittedModel", "load"),
-    "integrations.dowhy_econml": ("TextEconMLEstimator",),
-    "integrations.dowhy_estimator": ("CATREstimator", "CTAMEstimator"),
-    "integrations.dowhy_refuter": ("refute_residual_hsic",),
-    "integrations.econml_explain": ("explain",),
-    "integrations.econml_models": ("nuisance_models",),
+    "integrations.dowhy.econml_estimator": ("TextEconMLEstimator",),
+    "integrations.dowhy.estimator": ("CATREstimator", "CTAMEstimator"),
+    "integrations.dowhy.refuter": ("refute_residual_hsic",),
+    "integrations.econml.explain": ("explain",),
+    "integrations.econml.models": ("nuisance_models",),
     "integrations.phrase_features": ("PhraseFeatures", "discover_phrases"),
-    "integrations.standalone": ("TextClassifier", "TextRegressor"),
+    "integrations.scikit_learn": ("TextClassifier", "TextRegressor"),
+    "methods.catr": ("CATR",),
+    "methods.ctam": ("CTAM",),
+    "results.audit": ("residual_hsic_test",),
+    "storage.fitted_model": ("FittedModel",),
+    "storage.loading": ("load",),
 }
 
 

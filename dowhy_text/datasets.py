@@ -14,7 +14,7 @@ from dowhy_text.arrays import Array
 from dowhy_text.inputs.documents import as_list, documents_of
 from dowhy_text.options import check_choice, check_integer, check_number
 from dowhy_text.text.corpus import Corpus, parse_label, read_words
-from dowhy_text.text.topics import content_words, tfidf_of
+from dowhy_text.text.tfidf import content_words, tfidf_of
 
 
 @dataclass(frozen=True, repr=False)

@@ -15,7 +15,7 @@ from sklearn.linear_model import LassoCV, LinearRegression, LogisticRegression
 from sklearn.model_selection import cross_val_score
 from sklearn.neighbors import KNeighborsRegressor
 
-from dowhy_text.ctam.network import WIDTH
+from dowhy_text.methods.ctam_network import WIDTH
 from dowhy_text.text.encoders import DEFAULT_ENCODER, EncoderId, load_encoder
 
 VARIANTS = {

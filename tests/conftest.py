@@ -76,4 +76,4 @@ def no_training(monkeypatch):
     def refuse(*_):
         raise AssertionError("training began before the input was checked")
 
-    monkeypatch.setattr("dowhy_text.methods.Method.train", refuse)
+    monkeypatch.setattr("dowhy_text.methods.base.Method.train", refuse)

@@ -185,7 +185,12 @@ def test_closed_words_cannot_move_a_prediction_and_open_ones_do(catr, frame):
     def concepts(notes):
         covariates = fit.study.schema.covariates(rows.assign(note=notes))
         return np.array(
-            [c for trained in fit.models for c in trained.model.concepts(covariates).values()]
+            [
+                column.values
+                for model in fit.models
+                for column in model.nuisances.design(covariates).columns.values()
+                if column.channel == "phrases"
+            ]
         )
 
     assert "omeprazole" not in set(catr.estimate.rationale.top(1000).phrase)

@@ -7,7 +7,7 @@ from scipy.special import expit
 from sklearn.linear_model import LinearRegression
 from sklearn.metrics import adjusted_mutual_info_score
 
-from dowhy_text.ctam.network import MARGIN, WIDTH, group_distance
+from dowhy_text.methods.ctam_network import MARGIN, WIDTH, group_distance
 from dowhy_text.text.tokens import words_of
 from tests.helpers import assert_near, estimate, three_arms
 

@@ -8,7 +8,7 @@ from econml.dr import LinearDRLearner
 
 from dowhy_text import CATR, nuisance_models
 from dowhy_text.datasets import make_notes
-from dowhy_text.estimation.diagnostics import PLOTS
+from dowhy_text.results.diagnostics import PLOTS
 from tests.helpers import Analysis, confounded, estimate, filler, topical
 
 both = pytest.mark.parametrize("method", ["catr", "ctam"])

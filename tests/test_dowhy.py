@@ -11,7 +11,7 @@ from dowhy.causal_estimator import CausalEstimate
 
 import dowhy_text
 from dowhy_text.datasets import make_notes
-from dowhy_text.methods import Method
+from dowhy_text.methods.base import Method
 from tests.helpers import CONFOUNDERS, DEFAULTS, Analysis, assert_near, estimate
 
 

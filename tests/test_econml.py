@@ -23,7 +23,7 @@ from dowhy_text import (
     nuisance_models,
 )
 from dowhy_text.datasets import make_notes
-from dowhy_text.methods import Method
+from dowhy_text.methods.base import Method
 from dowhy_text.text import corpus
 from tests.helpers import CONFOUNDERS, Analysis, assert_near, estimate, three_arms
 
@@ -94,7 +94,7 @@ def test_one_training_a_fold_and_one_reading(method, frame, monkeypatch):
     monkeypatch.setattr(
         Method, "train", lambda self, sample: calls.append(len(sample)) or train(self, sample)
     )
-    monkeypatch.setattr(corpus, "tokenise", lambda texts: calls.append("read") or tokenise(texts))
+    monkeypatch.setattr(corpus, "tokenise", lambda *args: calls.append("read") or tokenise(*args))
     learner = dr.LinearDRLearner(**nuisance_models(method), cv=3, mc_iters=2)
     fit(learner, frame, groups=np.arange(len(frame)) // 2, cache_values=True).refit_final()
     assert calls[0] == "read" and calls[1:] == pytest.approx([800] * 6, abs=5)

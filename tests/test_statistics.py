@@ -13,7 +13,7 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from dowhy_text.estimation.folds import assign_folds
-from dowhy_text.inputs.targets import Arms
+from dowhy_text.inputs.treatment import Arms
 from dowhy_text.neural import objective
 from dowhy_text.stats import hsic, scores
 from dowhy_text.stats.regression import fit_regression

@@ -80,7 +80,7 @@ def test_damaged_files(saved, damage):
 
 def test_a_newer_format_asks_for_an_upgrade(saved):
     with safe_open(saved, "numpy") as file:
-        header = file.metadata() | {"dowhy_text_format": "2"}
+        header = file.metadata() | {"dowhy_text_format": "3"}
     save_file(load_file(saved), newer := saved.with_name("newer"), header)
     with pytest.raises(ValueError, match="Upgrade dowhy_text"):
         dowhy_text.load(newer)

@@ -6,9 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.feature_extraction.text import CountVectorizer
 
-from dowhy_text.text.corpus import Corpus, Reading, parse_label, read_words
+from dowhy_text.text.corpus import Corpus, parse_label, read_words
 from dowhy_text.text.encoders import EncoderId, load_encoder
-from dowhy_text.text.tokens import TOKEN, normalise, tidy, tokenise, words_of
+from dowhy_text.text.rules import RULES, Reading
+from dowhy_text.text.spelling import normalise, tidy
+from dowhy_text.text.tokens import token_pattern, tokenise, words_of
 
 documents = st.lists(
     st.lists(st.sampled_from(["aa", "bb", "cc", "dd"]), max_size=8).map(" ".join),
@@ -40,7 +42,10 @@ def test_unicode_form_and_spacing_do_not_matter(text):
 
 @given(st.text("aBß é,.'nT肺ス2-\n", max_size=30))
 def test_highlighting_sees_the_same_tokens(text):
-    assert len(TOKEN.findall(tidy(text))) == len(tokenise([normalise(text)]).ids) - 1
+    assert (
+        len(token_pattern(RULES).findall(tidy(text)))
+        == len(tokenise([normalise(text)], RULES).ids) - 1
+    )
 
 
 @given(documents)

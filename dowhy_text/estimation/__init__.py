@@ -1,1 +1,1 @@
-"""Cross-fitting and results, once for both methods and both hosts."""
+"""Folds, cross-fitting, estimands and scores. Nothing here knows which method it serves."""

@@ -8,7 +8,7 @@ from scipy.sparse.csgraph import connected_components
 
 from dowhy_text.arrays import Array, tally
 from dowhy_text.inputs.sample import Covariates
-from dowhy_text.inputs.targets import Arms
+from dowhy_text.inputs.treatment import Arms
 
 STOCK_SHARE = 0.02  # text that more of the rows share is boilerplate, not one case recorded twice
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from dowhy_text.arrays import Array
-from dowhy_text.inputs.sample import Predictions, Sample
+from dowhy_text.estimation.nuisances import Predictions
+from dowhy_text.inputs.sample import Sample
 
 NO_OVERLAP = 0.02  # of an arm's share: below this propensity a row has no counterpart in the arm
 MAX_WITHOUT_OVERLAP = 0.25
@@ -23,13 +24,10 @@ def find_obstacle(sample: Sample, predictions: Predictions, without_overlap: flo
             f"overlap has collapsed: for {without_overlap:.0%} of the rows in question the "
             "confounders all but rule out one of the arms"
         )
-    if sample.binary:
-        spread = sample.outcome.var()
+    if sample.outcome.binary:
+        spread = sample.y.var()
         error = np.mean(sample.residual(predictions.outcome) ** 2)
-        if (
-            error < GIVEN_AWAY * spread
-            and predictions.channels[:, :2].sum(axis=1).var() > spread / 2
-        ):
+        if error < GIVEN_AWAY * spread and predictions.from_text.var() > spread / 2:
             return "the text gives away the outcome, which leaves nothing for treatment to explain"
     return None
 

@@ -11,7 +11,8 @@ from pandas.api.types import infer_dtype
 
 from dowhy_text.inputs.table import refuse_containers
 from dowhy_text.options import suggestion
-from dowhy_text.text.tokens import COLUMN_BREAK, words_of
+from dowhy_text.text.rules import COLUMN_BREAK
+from dowhy_text.text.tokens import words_of
 
 MAX_CHARACTERS = 1_000_000
 

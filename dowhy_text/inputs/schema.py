@@ -5,23 +5,32 @@ from __future__ import annotations
 import warnings
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
 
 from dowhy_text.inputs.documents import documents_of, text_columns
-from dowhy_text.inputs.sample import Covariates, length_curves
+from dowhy_text.inputs.sample import Covariates
 from dowhy_text.inputs.table import Table
-from dowhy_text.text.corpus import Corpus, Reading, read_corpus
+from dowhy_text.stored import stored
+from dowhy_text.text.corpus import Corpus, read_corpus
 from dowhy_text.text.encoders import MULTILINGUAL_ENCODER
-
-if TYPE_CHECKING:
-    from dowhy_text.methods import Method
+from dowhy_text.text.rules import Reading
 
 MAX_UNREADABLE_SHARE = 0.15
 
 
+class Reader(Protocol):
+    """The options that say where the text is, and how to read it."""
+
+    @property
+    def text(self) -> object: ...
+
+    def reading(self) -> Reading: ...
+
+
+@stored("schema")
 @dataclass(frozen=True)
 class Schema:
     text: list[Hashable]
@@ -44,15 +53,19 @@ class Schema:
             raise ValueError(f"The rows lack the columns {missing}, which the model adjusts for.")
         if not len(frame):
             raise ValueError("There are no rows to predict.")
-        tabular = self.table.encode(frame)
         if self.reading is None:
-            return tabular
+            return _covariates(frame, self.table, None, [])
         texts = documents_of(frame, self.text)
         if known is None or not known.holds(texts):
             known = Corpus(texts, self.reading)
-        documents = known.numbers(texts)
-        curves = np.hstack([tabular.curves, length_curves(known.word_totals[documents])])
-        return replace(tabular, corpus=known, documents=documents, curves=curves)
+        return _covariates(frame, self.table, known, texts)
+
+
+def _covariates(
+    frame: pd.DataFrame, table: Table, corpus: Corpus | None, texts: list[str]
+) -> Covariates:
+    documents = np.zeros(len(frame), int) if corpus is None else corpus.numbers(texts)
+    return Covariates(corpus, documents, *table.encode(frame))
 
 
 def _check_readable(corpus: Corpus, text: list[Hashable]) -> None:
@@ -72,20 +85,19 @@ def _check_readable(corpus: Corpus, text: list[Hashable]) -> None:
 
 
 def read_confounders(
-    frame: pd.DataFrame, method: Method, known: Corpus | None = None
+    frame: pd.DataFrame, reader: Reader, known: Corpus | None = None
 ) -> tuple[Schema, Covariates]:
     """Learn the schema of some confounders. This uses neither treatment nor outcome."""
     if frame.columns.has_duplicates:
         twice = list(frame.columns[frame.columns.duplicated()].unique())
         raise ValueError(f"The columns {twice} appear twice. Rename or drop one of each.")
-    text = text_columns(frame, method.text)
+    text = text_columns(frame, reader.text)
     texts = documents_of(frame, text)
     table = Table.fit(frame.drop(columns=text))
     if not text:
         schema = Schema(text, table, None)
         return schema, schema.covariates(frame)
     if known is None or not known.holds(texts):
-        known = read_corpus(tuple(dict.fromkeys(texts)), method.reading())
+        known = read_corpus(tuple(dict.fromkeys(texts)), reader.reading())
         _check_readable(known, text)
-    schema = Schema(text, table, known.reading)
-    return schema, schema.covariates(frame, known)
+    return Schema(text, table, known.reading), _covariates(frame, table, known, texts)

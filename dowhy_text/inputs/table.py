@@ -11,8 +11,8 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 
 from dowhy_text.arrays import Array
-from dowhy_text.inputs.sample import Covariates
-from dowhy_text.text.tokens import normalise, without_accents
+from dowhy_text.stored import stored
+from dowhy_text.text.spelling import normalise, without_accents
 
 MAX_COLUMNS = 1000
 MIN_LEVEL_ROWS = 3  # rarer categories are pooled with the commonest
@@ -33,6 +33,14 @@ def refuse_containers(column: pd.Series) -> None:
                     'one string or number. Join lists with .str.join(" "), and decode bytes with '
                     '.str.decode("utf-8").'
                 )
+
+
+def refuse_gaps(name: object, role: str, gaps: Array) -> None:
+    if gaps.any():
+        raise ValueError(
+            f"The {role} {name!r} is missing or infinite in {gaps.sum():,} of {len(gaps):,} rows, "
+            f"the first at position {gaps.argmax()}. Drop those rows or fill them in."
+        )
 
 
 def label_of(value: object) -> str:
@@ -86,6 +94,7 @@ def _finite_numbers(column: pd.Series) -> Array | None:
     return numbers
 
 
+@stored("number column")
 @dataclass(frozen=True)
 class Number:
     """A standardised column; gaps take the median, and an indicator if training had any."""
@@ -95,9 +104,8 @@ class Number:
     centre: float
     scale: float
     has_gaps: bool
-    knots: Array
 
-    def encode(self, column: pd.Series) -> tuple[dict[str, Array], list[Array]]:
+    def encode(self, column: pd.Series) -> dict[str, Array]:
         numbers = _finite_numbers(column)
         if numbers is None:
             raise ValueError(
@@ -105,16 +113,10 @@ class Number:
             )
         gaps = np.isnan(numbers)
         x = ((np.where(gaps, self.fill, numbers) - self.centre) / self.scale).round(7)
-        plain = {str(self.name): x} | ({f"{self.name} is missing": gaps} if self.has_gaps else {})
-        if not len(self.knots):
-            return plain, []
-        tame = x.clip(-5, 5)
-        ranks = np.interp(x, self.knots, np.linspace(-2, 2, len(self.knots)))
-        hinges = [np.maximum(tame - knot, 0) for knot in self.knots[1:-1:2]]
-        steps = [x > knot for knot in self.knots[1:-1]]
-        return plain, [tame**2 / 2, tame**3 / 4, ranks, *hinges, *steps]
+        return {str(self.name): x} | ({f"{self.name} is missing": gaps} if self.has_gaps else {})
 
 
+@stored("category column")
 @dataclass(frozen=True)
 class Category:
     """An indicator for each level but the commonest, which unseen levels join."""
@@ -122,11 +124,11 @@ class Category:
     name: Hashable
     levels: list[str]
 
-    def encode(self, column: pd.Series) -> tuple[dict[str, Array], list[Array]]:
+    def encode(self, column: pd.Series) -> dict[str, Array]:
         refuse_containers(column)
         codes = pd.Index(self.levels, object).get_indexer(labels_of(column))
         names = [f"{self.name} = {level or '(missing)'}" for level in self.levels]
-        return {name: codes == code for code, name in enumerate(names)}, []
+        return {name: codes == code for code, name in enumerate(names)}
 
 
 def _fit_number(name: Hashable, numbers: Array) -> Number | None:
@@ -143,13 +145,8 @@ def _fit_number(name: Hashable, numbers: Array) -> Number | None:
     fill = float(np.median(numbers[~gaps]))
     filled = np.where(gaps, fill, numbers)
     if len(distinct) <= 2:
-        return Number(
-            name, fill, distinct[0], np.ptp(distinct) or 1.0, bool(gaps.any()), np.empty(0)
-        )
-    centre, scale = filled.mean(), filled.std()
-    x = ((filled - centre) / scale).round(7)
-    knots = np.unique(np.quantile(x, np.linspace(0, 1, 11), method="lower"))
-    return Number(name, fill, centre, scale, bool(gaps.any()), knots)
+        return Number(name, fill, distinct[0], np.ptp(distinct) or 1.0, bool(gaps.any()))
+    return Number(name, fill, filled.mean(), filled.std(), bool(gaps.any()))
 
 
 def _fit_category(column: pd.Series) -> Category:
@@ -182,6 +179,7 @@ def _fit_category(column: pd.Series) -> Category:
     return Category(name, levels.tolist())
 
 
+@stored("table")
 @dataclass(frozen=True)
 class Table:
     """How each tabular confounder is encoded. Constant columns carry nothing and have no entry."""
@@ -213,20 +211,8 @@ class Table:
             ]
         )
 
-    def encode(self, frame: pd.DataFrame) -> Covariates:
-        names: list[str] = []
-        plain: list[Array] = []
-        curves: list[Array] = []
-        parents: list[int] = []
-        for column in self.columns:
-            own_plain, own_curves = column.encode(frame[column.name])
-            parents += [len(names)] * len(own_curves)
-            names += own_plain
-            plain += own_plain.values()
-            curves += own_curves
-        n = len(frame)
-        values = (
-            np.array(plain, float).reshape(-1, n).T,
-            np.array(curves, np.float32).reshape(-1, n).T,
-        )
-        return Covariates(None, np.zeros(n, int), *values, names, np.array(parents, int))
+    def encode(self, frame: pd.DataFrame) -> tuple[list[str], Array]:
+        """The names of the encoded columns, and rows x those."""
+        named = [item for c in self.columns for item in c.encode(frame[c.name]).items()]
+        values = np.array([own for _, own in named], float).reshape(-1, len(frame)).T
+        return [name for name, _ in named], values

@@ -10,9 +10,10 @@ import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 
 from dowhy_text.arrays import Array
-from dowhy_text.estimation.crossfit import read_study
+from dowhy_text.estimation.study import read_study
 from dowhy_text.inputs.documents import as_list, documents_of, text_columns
-from dowhy_text.methods import CATR, Method, TextColumns
+from dowhy_text.methods.base import Method, TextColumns
+from dowhy_text.methods.catr import CATR
 from dowhy_text.options import check_integer, check_number
 from dowhy_text.text.corpus import parse_label, read_words
 
@@ -67,8 +68,9 @@ def discover_phrases(
         raise ValueError("There are no phrases without text. Give W a text column.")
     units = study.sample.units
     used = (np.random.default_rng(method.random_state).random(units.max() + 1) < share)[units]
-    selection = method.train(study.sample.take(np.flatnonzero(used))).selection
-    scores = selection.importance or selection.context
+    findings = method.train(study.sample.take(np.flatnonzero(used))).choices.findings
+    selected = [finding for finding in findings if finding.channel == "phrases"] or findings
+    scores = {own.key: own.importance for own in sorted(selected, key=lambda own: own.importance)}
     best = sorted(filter(scores.__getitem__, scores), key=scores.__getitem__, reverse=True)[:k]
     # A phrase that only a handful of the other rows have cannot carry an estimate.
     counts = (study.corpus.mentions(best)[study.sample.covariates.documents[~used]] > 0).sum(axis=0)

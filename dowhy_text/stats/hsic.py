@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial.distance import pdist
 from scipy.stats import norm
+from sklearn.kernel_approximation import Nystroem
 
 from dowhy_text.arrays import Array, Sparse, tally
 from dowhy_text.stats.regression import surprise
@@ -19,17 +20,16 @@ from dowhy_text.stats.regression import surprise
 MIN_DOCUMENTS = 8
 SCREEN = 1.0  # phrases expected to pass a screen by chance alone
 PERMUTATIONS = 999
+LANDMARKS = np.linspace(-20, 20, 81)  # half a bandwidth apart, the kernel is exact to 1e-7
 
 
 def _gaussian_features(values: Array) -> Array:
-    """Features whose inner products are the median-bandwidth Gaussian kernel, by quadrature."""
+    """Features whose inner products are the median-bandwidth Gaussian kernel."""
     spread = values[:: max(1, len(values) // 1000)]
     bandwidth = np.sqrt(np.median(pdist(spread[:, None], "sqeuclidean"))) or values.std() or 1.0
-    step = 0.125
-    frequencies = step * (np.arange(40) + 0.5)
-    angles = ((values - np.median(values)) / bandwidth).clip(-20, 20)[:, None] * frequencies
-    weights = np.tile(np.sqrt(2 * step * norm.pdf(frequencies)), 2)
-    return np.hstack([np.cos(angles), np.sin(angles)]) * weights
+    scaled = ((values - np.median(values)) / bandwidth).clip(LANDMARKS[0], LANDMARKS[-1])
+    kernel = Nystroem(gamma=0.5, n_components=len(LANDMARKS), random_state=0)
+    return kernel.fit(LANDMARKS[:, None]).transform(scaled[:, None])
 
 
 def residual_hsic(treatment: Array, outcome: Array) -> float:

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import stats
 
 from dowhy_text.arrays import Array
+from dowhy_text.stored import stored
 
 FLOOR = 0.05  # of an arm's share: no row gets more than 20 times its arm's usual weight
 BOOTSTRAP_DRAWS = 1000
@@ -65,14 +66,15 @@ def standard_error(influence: Array, clusters: Array | None) -> float:
     return float(np.linalg.norm(cluster_totals(influence, clusters)))
 
 
-def bootstrap_error(influence: Array, clusters: Array | None, rng: np.random.Generator) -> float:
+def bootstrap_error(influence: Array, clusters: Array | None, seed: int | None) -> float:
     """The spread of the estimate over resampled rows, with the nuisance models held fixed."""
-    totals = cluster_totals(influence, clusters)
+    totals, rng = cluster_totals(influence, clusters), np.random.default_rng(seed)
     return float(
         np.std([rng.choice(totals, len(totals)).sum() for _ in range(BOOTSTRAP_DRAWS)], ddof=1)
     )
 
 
+@stored("inference")
 @dataclass(frozen=True)
 class Inference:
     """An estimate with its standard error. With groups, intervals use Student's t."""

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -14,35 +14,22 @@ from scipy import sparse
 
 from dowhy_text.arrays import Array, Sparse, tally
 from dowhy_text.text.encoders import DEFAULT_ENCODER, EncoderId, load_encoder
-from dowhy_text.text.phrases import (
-    Families,
-    Phrases,
-    find_families,
-    find_phrases,
-    settings_of,
-    starts_of,
-)
-from dowhy_text.text.tokens import FIRST_WORD, PAUSE, join_words, normalise, tokenise, words_of
-from dowhy_text.text.topics import Topics, TopicView, fit_topics
+from dowhy_text.text.families import Families, find_families
+from dowhy_text.text.phrases import Phrases, find_phrases, settings_of, starts_of
+from dowhy_text.text.rules import Reading
+from dowhy_text.text.spelling import normalise
+from dowhy_text.text.tokens import FIRST_WORD, PAUSE, join_words, tokenise, words_of
 
 if TYPE_CHECKING:
     from dowhy_text.text.states import TokenStates
 
 MAX_VOCABULARY = 2_000_000
 
-
-@dataclass(frozen=True)
-class Reading:
-    """How documents are to be read."""
-
-    encoder: EncoderId
-    exclude: tuple[str, ...] = ()
-    device: str = "auto"
-    cache_dir: str | None = None
+Derived = TypeVar("Derived")
 
 
 class Corpus:
-    """Documents with their words, phrases, vectors and topics, each computed on first use."""
+    """Documents with their words, phrases and vectors, each computed on first use."""
 
     def __init__(self, texts: Sequence[str], reading: Reading) -> None:
         self.reading = reading
@@ -51,7 +38,7 @@ class Corpus:
         self._positions = dict(zip(self.texts, codes.tolist(), strict=True))
         self.documents: list[str] = documents.tolist()
 
-        tokens = tokenise(self.documents)
+        tokens = tokenise(self.documents, reading.rules)
         if len(tokens.index) > MAX_VOCABULARY:
             raise ValueError(
                 f"The text has {len(tokens.index):,} distinct words; the limit is "
@@ -65,7 +52,7 @@ class Corpus:
         self.excluded = np.zeros(len(self.ids), bool)
         self.absent_exclusions = [term for term in reading.exclude if not self._exclude(term)]
         self.ids[self.excluded] = PAUSE
-        self._topic_views: list[TopicView] = []
+        self._derived: dict[str, Any] = {}
 
     def __len__(self) -> int:
         return len(self.documents)
@@ -87,7 +74,7 @@ class Corpus:
 
     def _exclude(self, term: str) -> bool:
         """Flag a word or phrase wherever it stands, whatever punctuation lies within it."""
-        words = words_of(term)
+        words = words_of(term, self.reading.rules)
         if not words or any(word not in self.index for word in words):
             return False
         positions = np.flatnonzero(
@@ -109,7 +96,7 @@ class Corpus:
 
     @cached_property
     def _settings(self) -> dict[str, Array]:
-        return settings_of(self.ids, self.lengths, self.index)
+        return settings_of(self.ids, self.lengths, self.index, self.reading.rules)
 
     @cached_property
     def phrases(self) -> Phrases:
@@ -121,7 +108,7 @@ class Corpus:
 
     @cached_property
     def families(self) -> Families:
-        return find_families(self.word_array)
+        return find_families(self.word_array, self.reading.rules)
 
     def key(self, column: int) -> str:
         """The name of a column of `phrases.present`."""
@@ -176,33 +163,24 @@ class Corpus:
         totals = self.counts.sum(axis=0) * np.array([word.isalpha() for word in self.words])
         return float(totals[self._encoded[1]].sum() / max(totals.sum(), 1))
 
-    @cached_property
-    def own_topics(self) -> TopicView:
-        self._topic_views.append(fit_topics(self.counts, self.words, self.vectors))
-        return self._topic_views[-1]
-
-    def topic_view(self, topics: Topics) -> TopicView:
-        """The documents in terms of topics that may come from another corpus."""
-        for view in self._topic_views:
-            if view.topics.same_as(topics):
-                return view
-        self._topic_views.append(view := topics.view(self.mentions(topics.words)))
-        return view
-
-    def prepare(self) -> tuple[object, ...]:
-        """Compute now what training needs, so that copies sent to workers have it."""
-        return self.phrases, self.families, self.own_topics
+    def once(self, name: str, derive: Callable[[], Derived]) -> Derived:
+        """What a channel derives from the text alone, kept for every fold, refit and worker."""
+        if name not in self._derived:
+            self._derived[name] = derive()
+        return self._derived[name]
 
     @cached_property
     def states(self) -> TokenStates:
         from dowhy_text.text.states import TokenStates
 
-        return TokenStates(self)
+        return TokenStates(self.reading, self.ids, self.lengths, self.spellings)
 
     @cached_property
     def whole(self) -> Corpus:
         """The same documents, in the same order, with nothing excluded."""
-        return Corpus(self.texts, Reading(self.reading.encoder)) if self.reading.exclude else self
+        if not self.reading.exclude:
+            return self
+        return Corpus(self.texts, replace(self.reading, exclude=()))
 
 
 def read_words(texts: Sequence[str]) -> tuple[Corpus, Array]:

@@ -11,12 +11,14 @@ from typing import Any
 import numpy as np
 
 from dowhy_text.arrays import Array, tally, unit_rows
-from dowhy_text.text.tokens import normalise, without_accents
+from dowhy_text.stored import stored
+from dowhy_text.text.spelling import normalise, without_accents
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 
+@stored("encoder")
 @dataclass(frozen=True)
 class EncoderId:
     """A hub name or path. Once loaded, also its hub revision and a digest of its weights."""

@@ -6,37 +6,29 @@ A phrase is named by a key: its words, then optionally "|" and a setting, as in 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from dowhy_text.arrays import Array, Sparse, presence, tally
+from dowhy_text.text.rules import TextRules
 from dowhy_text.text.tokens import FIRST_WORD, NEXT_COLUMN, PAUSE, STOP
 
 MAX_WORDS = 3
-NEGATION_REACH = 6  # tokens after a negator
-
-_NEGATORS = frozenset(
-    ["no", "not", "without", "never", "neither", "nor", "cannot", "denies", "denied", "absence",
-     "nicht", "kein", "keine", "keinen", "keinem", "keiner", "ohne", "nie",
-     "pas", "sans", "aucun", "aucune", "sin", "ni", "nunca", "senza", "nao", "sem",
-     "geen", "niet", "zonder", "不", "无", "無", "没", "未", "否"]
-)  # fmt: skip
-_CONTRASTS = frozenset(
-    ["but", "however", "although", "aber", "sondern", "jedoch", "mais", "pero", "maar", "但"]
-)
 
 
-def settings_of(ids: Array, lengths: Array, index: dict[str, int]) -> dict[str, Array]:
+def settings_of(
+    ids: Array, lengths: Array, index: dict[str, int], rules: TextRules
+) -> dict[str, Array]:
     """For each setting, which tokens stand in it."""
     kinds = np.zeros(len(index) + FIRST_WORD, np.int8)  # 1 opens a negation, 2 ends one
-    kinds[[i for word, i in index.items() if word in _NEGATORS or word.endswith("n't")]] = 1
-    kinds[[STOP, NEXT_COLUMN, *(index[word] for word in _CONTRASTS if word in index)]] = 2
+    kinds[[i for word, i in index.items() if word.endswith(rules.negating_endings)]] = 1
+    kinds[[index[word] for word in rules.negators if word in index]] = 1
+    kinds[[STOP, NEXT_COLUMN, *(index[word] for word in rules.contrasts if word in index)]] = 2
     negated = np.zeros(len(ids), bool)
     reached = np.flatnonzero(kinds[ids] == 1)
-    for _ in range(NEGATION_REACH):
+    for _ in range(rules.negation_reach):
         reached = reached[kinds[ids[reached + 1]] != 2] + 1
         negated[reached] = True
     settings = {"negated": negated, "affirmed": ~negated}
@@ -104,46 +96,3 @@ def find_phrases(ids: Array, owners: Array, counts: Sparse, settings: dict[str, 
         np.vstack([padded(words) for _, words, _ in blocks]),
         np.concatenate([np.full(len(words), name, object) for _, words, name in blocks]),
     )
-
-
-@dataclass(frozen=True)
-class Families:
-    """Words that share a beginning or an ending, such as "nephr*" or "*itis"."""
-
-    names: list[str]
-    members: Sparse  # families x words
-
-
-def _long_words(words: Array) -> Array:
-    return (np.strings.str_len(words) > 4) & np.strings.isalpha(words)
-
-
-def in_family(words: Array, family: str) -> Array:
-    matches: Any = np.strings.endswith if family[0] == "*" else np.strings.startswith
-    found = np.flatnonzero(matches(words, family.strip("*")))
-    return found[_long_words(words[found])]
-
-
-def find_families(words: Array) -> Families:
-    names: list[str] = []
-    blocks = []
-    long_words = np.flatnonzero(_long_words(words))
-    for pattern, sizes in (("{}*", (4, 5, 6, 8)), ("*{}", (3, 4, 5, 6, 8))):
-        backwards = pattern[0] == "*"
-        # Casting to a shorter string type cuts every word at once.
-        spelt = np.array([w[:: -1 if backwards else 1] for w in words[long_words].tolist()], "U8")
-        order = np.argsort(spelt)
-        for size in sizes:
-            cut = spelt[order].astype(f"U{size}")
-            first = np.r_[True, cut[1:] != cut[:-1]][: len(cut)]
-            codes = np.cumsum(first) - 1
-            shared = (np.bincount(codes) >= 3) & (np.strings.str_len(cut[first]) == size)
-            kept = shared[codes]
-            shape = (int(shared.sum()), len(words))
-            blocks.append(
-                tally((np.cumsum(shared) - 1)[codes[kept]], long_words[order][kept], shape)
-            )
-            names += [
-                pattern.format(a[:: -1 if backwards else 1]) for a in cut[first][shared].tolist()
-            ]
-    return Families(names, sparse.vstack(blocks, format="csr"))

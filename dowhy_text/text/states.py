@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -20,10 +19,8 @@ from dowhy_text.files import write_atomically
 from dowhy_text.neural.training import resolve_device
 from dowhy_text.parallel import run_tasks
 from dowhy_text.text.encoders import TransformerEncoder, load_encoder
+from dowhy_text.text.rules import Reading
 from dowhy_text.text.tokens import FIRST_WORD
-
-if TYPE_CHECKING:
-    from dowhy_text.text.corpus import Corpus, Reading
 
 MEMORY_BUDGET = 2**30  # bytes of states kept on a CPU; a GPU keeps a quarter of its memory
 MAX_WINDOW = 256
@@ -114,19 +111,19 @@ class TokenStates:
     The encoder reads the corpus's own words, so excluded ones never reach it.
     """
 
-    def __init__(self, corpus: Corpus) -> None:
-        self.reading = corpus.reading
+    def __init__(self, reading: Reading, ids: Array, lengths: Array, spellings: list[str]) -> None:
+        self.reading = reading
         encoder = _transformer(self.reading)
         self.width = encoder.width
-        by_word = encoder.pieces([",", ".", ".", *corpus.spellings[FIRST_WORD:]])
+        by_word = encoder.pieces([",", ".", ".", *spellings[FIRST_WORD:]])
         sizes = np.array([len(pieces) for pieces in by_word])
         flat = np.array([piece for pieces in by_word for piece in pieces], np.int32)
-        per_token = sizes[corpus.ids]
+        per_token = sizes[ids]
         ends = np.cumsum(per_token)
-        shift = (np.cumsum(sizes) - sizes)[corpus.ids] - (ends - per_token)
-        cuts = ends[np.cumsum(corpus.lengths)[:-1] - 1]
+        shift = (np.cumsum(sizes) - sizes)[ids] - (ends - per_token)
+        cuts = ends[np.cumsum(lengths)[:-1] - 1]
         self.pieces = np.split(flat[np.repeat(shift, per_token) + np.arange(ends[-1])], cuts)
-        self.words = np.split(np.repeat(corpus.ids, per_token), cuts)  # the word of each piece
+        self.words = np.split(np.repeat(ids, per_token), cuts)  # the word of each piece
         self.lengths = np.array([len(pieces) for pieces in self.pieces])
 
         self.device = resolve_device(self.reading.device)

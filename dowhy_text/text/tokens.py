@@ -2,63 +2,42 @@
 
 from __future__ import annotations
 
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import chain
 
 import numpy as np
 import regex
 
 from dowhy_text.arrays import Array
-
-COLUMN_BREAK = "\x01"  # stands between the texts of one row's several columns
+from dowhy_text.text.rules import COLUMN_BREAK, RULES, UNSPACED_SCRIPTS, TextRules
+from dowhy_text.text.spelling import normalise, without_accents
 
 # The first ids are boundaries, not words. No phrase crosses one; negation crosses a PAUSE.
 PAUSE, STOP, NEXT_COLUMN, FIRST_WORD = 0, 1, 2, 3
-_BOUNDARIES = {",": PAUSE, "、": PAUSE, COLUMN_BREAK: NEXT_COLUMN} | dict.fromkeys(".;:!?。", STOP)
 
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
-UNSPACED = regex.compile(f"[{_UNSPACED}]")
-TOKEN = regex.compile(
-    rf"""[{_UNSPACED}]\p{{M}}*                      # scripts without spaces: a character each
-    | [\p{{Katakana}}ー]+
-    | [a-z]+n['’]t\b
-    | \d+(?:[.,]\d+)+
-    | [[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSPACED}\p{{Katakana}}\ufe0f]]+
-    | [\p{{So}}.,;:!?、。\x01]""",
-    regex.VERBOSE | regex.V1 | regex.IGNORECASE,
-)
+UNSPACED = regex.compile(f"[{UNSPACED_SCRIPTS}]")
 _SPACE_IN_UNSPACED = regex.compile(
-    rf"(?<=[{_UNSPACED}\p{{Katakana}}ー]) (?=[{_UNSPACED}\p{{Katakana}}])"
+    rf"(?<=[{UNSPACED_SCRIPTS}\p{{Katakana}}ー]) (?=[{UNSPACED_SCRIPTS}\p{{Katakana}}])"
 )
-_INVISIBLE = regex.compile("[\u00ad\u200c-\u200f\u2060\ufeff]")
-_ACCENT = regex.compile("[\u0300-\u036f]")
 
 
-def tidy(text: str) -> str:
-    """One Unicode form, without invisible characters."""
-    if text.isascii():
-        return text
-    return unicodedata.normalize("NFKC", _INVISIBLE.sub("", text)).replace("\u200b", " ")
+@cache
+def token_pattern(rules: TextRules) -> regex.Pattern[str]:
+    return regex.compile(rules.token, regex.VERBOSE | regex.V1 | regex.IGNORECASE)
 
 
-def normalise(text: str) -> str:
-    """One spelling for every letter case, Unicode form and run of white space."""
-    return " ".join(tidy(text).casefold().split())
+@cache
+def _boundaries(rules: TextRules) -> dict[str, int]:
+    kinds = {rules.pauses: PAUSE, rules.stops: STOP, COLUMN_BREAK: NEXT_COLUMN}
+    return {mark: kind for marks, kind in kinds.items() for mark in marks}
 
 
-def without_accents(word: str) -> str:
-    if word.isascii():
-        return word
-    bare = _ACCENT.sub("", unicodedata.normalize("NFD", word))
-    return unicodedata.normalize("NFC", bare).replace("’", "'")
-
-
-def words_of(text: str) -> list[str]:
+def words_of(text: str, rules: TextRules = RULES) -> list[str]:
     """The vocabulary form of each word in `text`."""
-    tokens = TOKEN.findall(normalise(text))
-    return [without_accents(token) for token in tokens if token not in _BOUNDARIES]
+    tokens, boundaries = token_pattern(rules).findall(normalise(text)), _boundaries(rules)
+    return [without_accents(token) for token in tokens if token not in boundaries]
 
 
 def join_words(words: Sequence[str]) -> str:
@@ -78,27 +57,28 @@ class Tokens:
 class _Vocabulary(dict[str, list[int]]):
     """Maps each space-delimited chunk to its ids, so the regex sees a chunk only once."""
 
-    def __init__(self) -> None:
+    def __init__(self, rules: TextRules) -> None:
+        self._split, self._boundaries = token_pattern(rules).findall, _boundaries(rules)
         self.index: dict[str, int] = {}
         self.spellings = [""] * FIRST_WORD
 
     def __missing__(self, chunk: str) -> list[int]:
         plain = chunk.isascii() and chunk.isalnum()
-        ids = self[chunk] = [self._id(t) for t in ([chunk] if plain else TOKEN.findall(chunk))]
+        ids = self[chunk] = [self._id(t) for t in ([chunk] if plain else self._split(chunk))]
         return ids
 
     def _id(self, token: str) -> int:
-        if token in _BOUNDARIES:
-            return _BOUNDARIES[token]
+        if token in self._boundaries:
+            return self._boundaries[token]
         word_id = self.index.setdefault(without_accents(token), len(self.spellings))
         if word_id == len(self.spellings):
             self.spellings.append(token)
         return word_id
 
 
-def tokenise(documents: Sequence[str]) -> Tokens:
+def tokenise(documents: Sequence[str], rules: TextRules) -> Tokens:
     """Tokens of documents that `normalise` has been through."""
-    vocabulary = _Vocabulary()
+    vocabulary = _Vocabulary(rules)
     runs = [
         np.fromiter(
             chain.from_iterable(map(vocabulary.__getitem__, f"{document} .".split())), np.int32

@@ -1,0 +1,1 @@
+"""Channels turn confounders into named columns."""

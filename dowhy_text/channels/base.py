@@ -1,0 +1,52 @@
+"""What every channel provides."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+from dowhy_text.arrays import Array
+from dowhy_text.channels.design import Design
+from dowhy_text.inputs.sample import Covariates, Sample
+from dowhy_text.text.corpus import Corpus
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Something in the text that one fold adjusted for."""
+
+    key: str  # as the corpus knows it
+    channel: str
+    gate: float
+    importance: float  # the spread that it puts into the outcome, in the outcome's SDs
+
+
+class Channel:
+    """A subclass is a frozen, `stored` dataclass. It is fitted in each fold.
+
+    Work that needs neither treatment nor outcome goes through `Corpus.once`, so that it is shared.
+    """
+
+    name: ClassVar[str]
+    source: ClassVar[str]  # its row in `rationale.channels`
+
+    @classmethod
+    def prepare(cls, corpus: Corpus) -> None:
+        """Do the shared work now, so that copies of the corpus sent to workers have it."""
+
+    @classmethod
+    def fit(cls, sample: Sample) -> Self | None:
+        """None if the channel has nothing to offer for this sample."""
+        raise NotImplementedError
+
+    def transform(self, covariates: Covariates) -> Design:
+        raise NotImplementedError
+
+    def keeping(self, names: Collection[str]) -> Self:
+        """The channel without the state of columns other than these, which went unused."""
+        return self
+
+    def describe(self, sample: Sample, slope: Callable[[str], Array]) -> list[Finding]:
+        """For the rationale. `slope` gives the outcome's slope in a column, for each row."""
+        return []

@@ -1,0 +1,73 @@
+"""Curves of a number, among which selection picks the few that help."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.interpolate import BSpline, make_interp_spline
+
+from dowhy_text.arrays import Array
+from dowhy_text.channels.design import Column, Design, Role
+from dowhy_text.stored import stored
+
+QUANTILES = np.linspace(0, 1, 11)  # a step at each decile, and a hinge at every other
+REACH = 5.0  # standard deviations beyond which powers level off, so that no row dominates them
+
+
+@stored("curves")
+@dataclass(frozen=True)
+class Curves:
+    """B-splines of one column that share their knots. Beyond the knots they are level."""
+
+    parent: str
+    names: list[str]
+    knots: Array
+    coef: Array  # B-splines x curves
+    degree: int
+
+    def of(self, design: Design) -> Design:
+        parent = design.columns[self.parent]
+        x = parent.values.clip(self.knots[0], self.knots[-1])
+        values = BSpline.construct_fast(self.knots, self.coef, self.degree)(x)
+        columns = {
+            name: Column(own, parent.channel, Role.OPTIONAL, self.parent)
+            for name, own in zip(self.names, np.array(values.T, np.float32, order="C"), strict=True)
+        }
+        return Design(design.n_rows, columns)
+
+
+def curves_through(parent: str, x: Array, values: dict[str, Array], degree: int) -> Curves:
+    spline = make_interp_spline(x, np.column_stack(list(values.values())), degree)
+    return Curves(parent, [f"{parent}, {name}" for name in values], spline.t, spline.c, degree)
+
+
+def fit_curves(parent: str, values: Array) -> list[Curves]:
+    """Powers, ranks, hinges and steps of a standardised column with more than two values."""
+    if not ((values > values.min()) & (values < values.max())).any():
+        return []
+    knots = np.unique(np.quantile(values, QUANTILES, method="lower"))
+    grid = np.linspace(-REACH, REACH, 4)
+    lines = {f"beyond {knot}": np.maximum(knots - knot, 0) for knot in knots[1:-1:2]}
+    curves = [
+        curves_through(parent, grid, {"squared": grid**2 / 2, "cubed": grid**3 / 4}, 3),
+        curves_through(parent, knots, {"ranked": np.linspace(-2, 2, len(knots)), **lines}, 1),
+    ]
+    if steps := {f"above {knot}": 1.0 * (knots[:-1] >= knot) for knot in knots[1:-1]}:
+        curves.append(curves_through(parent, np.nextafter(knots[:-1], np.inf), steps, 0))
+    return curves
+
+
+def with_curves(design: Design, curves: list[Curves]) -> Design:
+    added = {name: own for part in curves for name, own in part.of(design).columns.items()}
+    return design | Design(design.n_rows, added)
+
+
+def used_curves(curves: list[Curves], names: Collection[str]) -> list[Curves]:
+    kept = []
+    for own in curves:
+        if at := [j for j, name in enumerate(own.names) if name in names]:
+            coef = np.ascontiguousarray(own.coef[:, at])
+            kept.append(replace(own, names=[own.names[j] for j in at], coef=coef))
+    return kept

@@ -1,0 +1,13 @@
+"""The channels that every fold offers to selection.
+
+The phrases channel is not among them, because it is what selection makes.
+"""
+
+from __future__ import annotations
+
+from dowhy_text.channels.base import Channel
+from dowhy_text.channels.length import Length
+from dowhy_text.channels.table import TableColumns
+from dowhy_text.channels.topics import Topics
+
+CHANNELS: list[type[Channel]] = [TableColumns, Length, Topics]

@@ -1,0 +1,155 @@
+"""The selected concepts: gates on phrases, and a network that gates words never seen before."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.special import expit
+
+from dowhy_text.arrays import Array, presence, unit_rows
+from dowhy_text.channels.base import Channel, Finding
+from dowhy_text.channels.design import Column, Design, Role
+from dowhy_text.inputs.sample import Covariates, Sample
+from dowhy_text.stored import stored
+from dowhy_text.text.corpus import Corpus
+from dowhy_text.text.families import in_family
+
+# Saved gate networks were trained with these two, so they are part of the file format.
+SHUT = 0.15  # gates this near to 0 or 1 are exactly so: a closed word then has no effect at all
+UNRELATED = 0.25  # the cosine below which two words count as unrelated
+
+
+@stored("anchors")
+@dataclass(frozen=True)
+class Anchors:
+    """What the network compares a word with: each concept's surest words, and its families."""
+
+    vectors: list[Array]  # by concept
+    families: list[list[str]]
+
+    def likeness(self, corpus: Corpus) -> Array:
+        """Words x concepts x 3: cosine to the nearest anchor, to their centre, and kinship."""
+        likeness = np.zeros((len(corpus.words), len(self.vectors), 3), np.float32)
+        stacks = [np.vstack([unit_rows(v.sum(axis=0)[None]), v]) for v in self.vectors]
+        cosines = np.vstack(stacks) @ corpus.vectors.T
+        by_concept = np.split(cosines, np.cumsum([len(stack) for stack in stacks])[:-1])
+        for k, (own, families) in enumerate(zip(by_concept, self.families, strict=True)):
+            likeness[:, k, 0], likeness[:, k, 1] = own[1:].max(axis=0, initial=0), own[0]
+            for family in families:
+                likeness[in_family(corpus.word_array, family, corpus.reading.rules), k, 2] = 1
+        return likeness
+
+
+def scaled_likeness(likeness: Array) -> Array:
+    return 10 * np.maximum(likeness - np.array([UNRELATED, UNRELATED, 0], np.float32), 0)
+
+
+def network_logits(
+    weights: Mapping[str, Any], places: Any, concepts: Any, likeness: Any, vectors: Any
+) -> Any:
+    """The logit of each (word, concept) pair, for arrays or tensors. `places` counts the pairs."""
+    along = (vectors @ weights["direction"].T)[places, concepts]
+    return weights["bias"][concepts] + (weights["likeness"][concepts] * likeness).sum(1) + along
+
+
+def snap(gates: Array) -> Array:
+    return np.where(gates < SHUT, 0.0, np.where(gates > 1 - SHUT, 1.0, gates))
+
+
+@stored("gates")
+@dataclass(frozen=True)
+class Gates:
+    """(phrase, concept, gate) triples."""
+
+    keys: list[str]
+    concepts: Array
+    values: Array
+
+    def pool(self, corpus: Corpus, documents: Array, n_concepts: int) -> tuple[Array, Array]:
+        """Rows x concepts: the chance of any mention, and the number of mentions."""
+        mentions = corpus.mentions(self.keys)[documents]
+        at, shape = (np.arange(len(self.keys)), self.concepts), (len(self.keys), n_concepts)
+        log_closed = sparse.csr_array((np.log(np.maximum(1 - self.values, 1e-30)), at), shape)
+        counts = mentions @ sparse.csr_array((self.values, at), shape)
+        return -np.expm1((presence(mentions) @ log_closed).toarray()), counts.toarray()
+
+
+@stored("gate network")
+@dataclass(frozen=True)
+class GateNetwork:
+    """From a word's pretrained vector and spelling to its gate for each concept."""
+
+    anchors: Anchors
+    weights: dict[str, Array]
+    reach: Array  # by concept: unrelated words less like an anchor than this are closed
+
+    def gates(self, corpus: Corpus, decided: Gates) -> Gates:
+        """For the words that have no gate yet."""
+        likeness = self.anchors.likeness(corpus)
+        within = (likeness[:, :, 0] >= self.reach) | (likeness[:, :, 2] > 0)
+        for key, concept in zip(decided.keys, decided.concepts, strict=True):
+            if key in corpus.index:
+                within[corpus.index[key], concept] = False
+        words, concepts = np.nonzero(within)
+        inputs = concepts, scaled_likeness(likeness[words, concepts]), corpus.vectors[words]
+        values = snap(expit(network_logits(self.weights, np.arange(len(words)), *inputs)))
+        return Gates([corpus.words[word] for word in words], concepts, values)
+
+
+@stored("phrases channel")
+@dataclass(frozen=True)
+class Phrases(Channel):
+    """For each concept: any mention of it, and two measures of repetition."""
+
+    name = source = "phrases"
+
+    concepts: list[str]  # the names of their columns
+    trained: Gates
+    network: GateNetwork | None
+
+    @classmethod
+    def prepare(cls, corpus: Corpus) -> None:
+        _ = corpus.phrases, corpus.families
+
+    def open_gates(self, corpus: Corpus) -> Gates:
+        parts = [self.trained]
+        if self.network is not None:
+            parts.append(self.network.gates(corpus, self.trained))
+        keys = [key for part in parts for key in part.keys]
+        concepts = np.concatenate([part.concepts for part in parts])
+        values = np.concatenate([part.values for part in parts])
+        at = np.flatnonzero(values)
+        return Gates([keys[i] for i in at], concepts[at], values[at])
+
+    def transform(self, covariates: Covariates) -> Design:
+        corpus = covariates.corpus
+        assert corpus is not None
+        pooled = self.open_gates(corpus).pool(corpus, covariates.documents, len(self.concepts))
+        repeats = np.maximum(pooled[1] - 1, 0)
+        kinds = [
+            ("", pooled[0], Role.CONCEPT),
+            (", repeats", repeats, Role.OPTIONAL),
+            (", log repeats", np.log1p(repeats), Role.OPTIONAL),
+        ]
+        columns = {
+            concept + suffix: Column(own, self.name, role, concept if suffix else None)
+            for suffix, values, role in kinds
+            for concept, own in zip(self.concepts, np.ascontiguousarray(values.T), strict=True)
+        }
+        return Design(len(covariates), columns)
+
+    def describe(self, sample: Sample, slope: Callable[[str], Array]) -> list[Finding]:
+        corpus = sample.covariates.corpus
+        assert corpus is not None
+        gates = self.open_gates(corpus)
+        mentions = corpus.mentions(gates.keys)[sample.covariates.documents]
+        share = np.bincount(mentions.indices, minlength=len(gates.keys)) / len(sample)
+        effects = np.array([np.sqrt(np.mean(slope(concept) ** 2)) for concept in self.concepts])
+        spreads = gates.values * effects[gates.concepts] * np.sqrt(share * (1 - share))
+        spreads /= sample.y.std() + 1e-9
+        found = zip(gates.keys, gates.values.tolist(), spreads.tolist(), strict=True)
+        return [Finding(key, self.name, gate, spread) for key, gate, spread in found]

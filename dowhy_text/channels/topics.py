@@ -1,0 +1,142 @@
+"""What a document is about, in a few hundred numbers."""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+from sklearn.decomposition import PCA
+from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.utils.extmath import randomized_svd
+
+from dowhy_text.arrays import Array, Sparse, unit_rows
+from dowhy_text.channels.base import Channel
+from dowhy_text.channels.design import Column, Design, Role
+from dowhy_text.inputs.sample import Covariates, Sample
+from dowhy_text.stored import stored
+from dowhy_text.text.corpus import Corpus
+from dowhy_text.text.tfidf import content_words, weighted
+
+FEATURES, WORDS = "topics/features", "topics/words"
+
+MAX_FIT_DOCUMENTS = 20_000  # more would not move the leading axes
+N_AXES = 128  # of TF-IDF; the correction answers for what lies beyond
+N_MEANINGS = 48  # axes of the mean pretrained vector
+N_LANDMARKS = 256
+# Documents are compared on the first axes, as later ones are mostly noise. A fade, not a cut,
+# keeps the number of true topics from mattering.
+FADING = 1 / (1 + (np.arange(48, dtype=np.float32) / 27) ** 6)
+GAMMA = 0.75  # of the kernel: unrelated documents keep a likeness of a fifth
+# Each block's total variance is its prior weight in a ridge: axes, meanings, direction, kernel.
+BLOCK_WEIGHTS = (0.4, 0.2, 0.4, 1.0)
+
+
+@stored("topics channel")
+@dataclass(frozen=True)
+class Topics(Channel):
+    """A map from word counts to uncorrelated features, learned without T or Y.
+
+    Features mix the leading axes of TF-IDF and of pretrained vectors with a Gaussian kernel on
+    the main axes. The kernel lets a linear head follow topic *shares*, which are not linear.
+    """
+
+    name, source = "topics", "document"
+
+    words: list[str]
+    idf: Array
+    axes: Array  # words x axes, orthonormal
+    meanings: Array  # words x N_MEANINGS
+    fading: Array
+    landmarks: Array
+    gamma: float
+    centre: Array
+    rotation: Array
+    blank: Array  # the features of a document that has none of the words
+
+    @classmethod
+    def prepare(cls, corpus: Corpus) -> None:
+        topics_of(corpus).view(corpus)
+
+    @classmethod
+    def fit(cls, sample: Sample) -> Topics | None:
+        corpus = sample.covariates.corpus
+        return None if corpus is None or not topics_of(corpus).blank.size else topics_of(corpus)
+
+    def transform(self, covariates: Covariates) -> Design:
+        assert covariates.corpus is not None
+        tfidf, features = self.view(covariates.corpus)
+        columns = {
+            FEATURES: Column(features[covariates.documents], self.name, Role.RIDGE),
+            WORDS: Column(tfidf[covariates.documents], self.name, Role.SPARSE),
+        }
+        return Design(len(covariates), columns)
+
+    @cached_property
+    def _identity(self) -> str:
+        """The same for the copies that workers and files make."""
+        return hashlib.sha256(" ".join(self.words).encode() + self.rotation.tobytes()).hexdigest()
+
+    def view(self, corpus: Corpus) -> tuple[Sparse, Array]:
+        def view() -> tuple[Sparse, Array]:
+            tfidf = weighted(corpus.mentions(self.words), self.idf)
+            if not self.blank.size:
+                return tfidf, np.zeros((len(corpus), 0), np.float32)
+            features = np.hstack(self.blocks(tfidf))
+            features -= self.centre
+            features = features @ self.rotation
+            features[np.diff(tfidf.indptr) == 0] = self.blank
+            return tfidf, features
+
+        return corpus.once(f"topics {self._identity}", view)
+
+    def direction(self, coordinates: Array) -> Array:
+        return unit_rows(coordinates[:, : len(self.fading)] * self.fading)
+
+    def blocks(self, tfidf: Sparse) -> list[Array]:
+        coordinates = tfidf @ self.axes
+        direction = self.direction(coordinates)
+        kernel = rbf_kernel(direction, self.landmarks, self.gamma)
+        return [coordinates, unit_rows(tfidf @ self.meanings), direction, kernel]
+
+
+def topics_of(corpus: Corpus) -> Topics:
+    return corpus.once("topics", partial(_fit_topics, corpus))
+
+
+def _fit_topics(corpus: Corpus) -> Topics:
+    ids, idf = content_words(corpus.counts, corpus.words)
+    chosen = np.random.default_rng(0).permutation(len(corpus))[:MAX_FIT_DOCUMENTS]
+    tfidf, unset = weighted(corpus.counts[:, ids][chosen], idf), np.empty(0, np.float32)
+    words, n = [corpus.words[i] for i in ids], len(chosen)
+    topics = Topics(words, idf, unset, unset, unset, unset, GAMMA, unset, unset, unset)
+    if not tfidf.nnz:
+        return topics
+    rank = min(N_AXES, max(n // 8, min(n, 8)), len(ids))
+    axes = randomized_svd(tfidf, rank, n_iter=3, random_state=0, transpose=False)[2].T
+    vectors = corpus.vectors[ids]
+    meanings = vectors @ _principal(tfidf[:2000] @ vectors).components_[: min(N_MEANINGS, rank)].T
+    topics = replace(
+        topics, axes=np.ascontiguousarray(axes), meanings=meanings, fading=FADING[:rank]
+    )
+    topics = replace(topics, landmarks=topics.direction(tfidf[: min(N_LANDMARKS, 2 * rank)] @ axes))
+
+    blocks = topics.blocks(tfidf)
+    scales = np.concatenate(
+        [
+            np.full(block.shape[1], weight / np.sqrt(block.var(axis=0).sum() + 1e-6), np.float32)
+            for block, weight in zip(blocks, BLOCK_WEIGHTS, strict=True)
+        ]
+    )
+    features = np.hstack(blocks)
+    principal = _principal(features * scales)
+    rotation = (principal.components_[principal.explained_variance_ > 1e-6] * scales).T
+    blank = np.zeros(rotation.shape[1], np.float32)
+    return replace(topics, centre=features.mean(axis=0), rotation=rotation, blank=blank)
+
+
+def _principal(matrix: Array) -> PCA:
+    # Centred first, as this solver would lose the small axes to rounding in single precision.
+    with np.errstate(invalid="ignore"):  # documents that are all alike have no variance to share
+        return PCA(svd_solver="covariance_eigh").fit(matrix - matrix.mean(axis=0))

@@ -1,1 +1,0 @@
-"""CTAM: an adversarially trained representation, and matching in it."""

@@ -1,0 +1,153 @@
+"""From a cross-fit and an estimand to one effect, with its standard error."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from dowhy_text.arrays import Array
+from dowhy_text.estimation.crossfit import CrossFit
+from dowhy_text.estimation.estimand import Estimand
+from dowhy_text.estimation.identification import find_obstacle, lacks_overlap
+from dowhy_text.estimation.scoring import Scoring
+from dowhy_text.inputs.sample import Sample
+from dowhy_text.stats import scores
+from dowhy_text.stats.scores import Inference, Score
+from dowhy_text.stats.sensitivity import Sensitivity, omitted_variable_bounds
+
+DOUBT = 0.4  # of the bias correction, which extrapolates: this much of it counts as error
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """Repeats are combined by averaging their scores."""
+
+    fit: CrossFit
+    estimand: Estimand
+    score_name: str
+
+    @property
+    def pair(self) -> tuple[int, int]:
+        return self.estimand.pair
+
+    @property
+    def sample(self) -> Sample:
+        return self.fit.study.sample
+
+    @property
+    def scorings(self) -> list[Scoring]:
+        return self.fit.scorings[self.score_name]
+
+    @cached_property
+    def left_out(self) -> Array:
+        """The population's rows that the score cannot serve, in any repeat."""
+        unserved = np.any([scoring.unserved(self.estimand) for scoring in self.scorings], axis=0)
+        return unserved & (self.estimand.members(self.sample) != 0)
+
+    @cached_property
+    def _served(self) -> Estimand:
+        return self.estimand.within(~self.left_out)
+
+    @cached_property
+    def members(self) -> Array:
+        return self._served.members(self.sample)
+
+    @cached_property
+    def _weights(self) -> list[Array]:
+        return [scoring.weights(self._served) for scoring in self.scorings]
+
+    @cached_property
+    def weights(self) -> Array:
+        """Rows x 2: each row's weight in the treated arm and in the control."""
+        return np.mean(self._weights, axis=0)
+
+    def arm_mean(self, side: int) -> Score:
+        """The mean potential outcome of the treated arm (0) or the control (1)."""
+        parts = [
+            scoring.mean(self.pair[side], weights[:, side], self.members)
+            for scoring, weights in zip(self.scorings, self._weights, strict=True)
+        ]
+        influence = np.mean([part.influence for part in parts], axis=0)
+        return Score(float(np.mean([part.value for part in parts])), influence)
+
+    @cached_property
+    def score(self) -> Score:
+        return self.estimand.scale(self.arm_mean(0), self.arm_mean(1))
+
+    def _moved_by(self, shift: Array) -> float:
+        """How far the estimate moves when `shift` (rows x arms) joins the predicted outcomes."""
+        moved = ((self.members[:, None] - self.weights) * shift[:, self.pair]).sum(axis=0)
+        return float(moved @ [1, -1] / self.members.sum())
+
+    @cached_property
+    def share_without_overlap(self) -> float:
+        if self.estimand.new_rows is not None:
+            propensity, members = self.estimand.new_rows.propensity, None
+        else:
+            propensity, members = self.fit.predictions.propensity, self.members
+        lacking = lacks_overlap(propensity, self.sample.shares)[:, self.pair].any(axis=1)
+        return float(np.average(lacking, weights=members))
+
+    @cached_property
+    def obstacle(self) -> str | None:
+        """Why the effect is not identified, if it is not."""
+        if not self.members.any():
+            return "the target has no rows" + " with a match in the caliper" * bool(
+                self.left_out.any()
+            )
+        if obstacle := find_obstacle(self.sample, self.fit.predictions, self.share_without_overlap):
+            return obstacle
+        if (self.weights != 0).sum(axis=0).min() < 2:
+            return "the target has fewer than two rows to draw on in one of the arms"
+        return None
+
+    @cached_property
+    def inference(self) -> Inference:
+        if self.obstacle:
+            return Inference(np.nan, np.inf)
+        clusters = self.fit.study.groups
+        error = self.scorings[0].standard_error(self.score.influence, clusters)
+        error = float(np.hypot(error, DOUBT * self._moved_by(self.fit.predictions.correction)))
+        n_clusters = None if clusters is None else int(clusters.max()) + 1
+        return Inference(self.score.value, error, n_clusters)
+
+    @cached_property
+    def unadjusted(self) -> Inference:
+        """The plain comparison of the arms' means."""
+        arms = self.sample.indicators.T[list(self.pair)]
+        score = self.estimand.scale(
+            *(scores.weighted_mean(self.sample.y, arm, arm) for arm in arms)
+        )
+        return Inference(score.value, scores.standard_error(score.influence, self.fit.study.groups))
+
+    @cached_property
+    def row_effects(self) -> Array:
+        """One effect for each row of the data, or for each new row."""
+        if self.estimand.new_rows is not None:
+            effects = self.estimand.new_rows.adjusted[:, self.pair] @ [1, -1]
+        else:
+            outcomes = np.mean([scoring.potential_outcomes() for scoring in self.scorings], axis=0)
+            effects = np.where(self.left_out, np.nan, outcomes[:, self.pair] @ [1, -1])
+        return np.full(len(effects), np.nan) if self.obstacle else effects
+
+    def sensitivity(
+        self, outcome_share: float, treatment_share: float, level: float
+    ) -> Sensitivity:
+        if self.obstacle:
+            raise ValueError(f"The effect is not identified, so it has no bounds: {self.obstacle}.")
+        sample, size = self.sample, self.members.mean()
+        squares, representers = [], []
+        for scoring in self.scorings:
+            squares.append(sample.residual(scoring.predictions.outcome) ** 2)
+            chance = (self._served.membership * scoring.propensity).sum(axis=1)
+            moment = self.members * chance * (1 / scoring.propensity[:, self.pair]).sum(axis=1)
+            representer = self._served.inverse_weights(sample, scoring.propensity) @ [1, -1]
+            debiased = 2 * moment - representer**2
+            representers.append((debiased if debiased.mean() > 0 else representer**2) / size**2)
+        moments = np.mean(squares, axis=0), np.mean(representers, axis=0)
+        groups = self.fit.study.groups
+        return omitted_variable_bounds(
+            self.score, *moments, groups, outcome_share, treatment_share, level
+        )

@@ -1,0 +1,41 @@
+"""What is to be estimated: two arms, the population that they are compared on, and the scale."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dowhy_text.arrays import Array
+from dowhy_text.estimation.nuisances import Predictions
+from dowhy_text.inputs.sample import Sample
+from dowhy_text.stats.scores import Score, inverse_weights
+
+
+@dataclass(frozen=True)
+class Estimand:
+    name: str
+    pair: tuple[int, int]  # the treated arm and the control
+    membership: Array  # rows x arms: a row's weight in the population, were it in that arm
+    new_rows: Predictions | None = None  # those that the population stands for, if any
+    scale: Callable[[Score, Score], Score] = operator.sub  # from the two arms' means
+
+    def members(self, sample: Sample) -> Array:
+        return sample.treatment.own(self.membership)
+
+    def within(self, rows: Array) -> Estimand:
+        return replace(self, membership=self.membership * rows[:, None])
+
+    def inverse_weights(self, sample: Sample, propensity: Array) -> Array:
+        """Rows x 2: weights that make the treated arm and the control stand for the population."""
+        return inverse_weights(sample.indicators, propensity, self.membership)[:, self.pair]
+
+
+def named_estimand(name: str, pair: tuple[int, int], sample: Sample) -> Estimand:
+    """The ATE, ATT or ATC."""
+    membership = np.ones((len(sample), sample.n_arms))
+    if name != "ATE":
+        membership *= np.arange(sample.n_arms) == pair[name == "ATC"]
+    return Estimand(name, pair, membership)

@@ -1,0 +1,94 @@
+"""The estimand that DoWhy's `target_units` means."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dowhy_text.arrays import Array
+from dowhy_text.estimation.crossfit import CrossFit
+from dowhy_text.estimation.estimand import Estimand, named_estimand
+from dowhy_text.estimation.nuisances import Predictions, predict_new
+from dowhy_text.inputs.sample import Covariates
+
+
+def _filtered(
+    choose: Callable[[pd.DataFrame], Any], data: pd.DataFrame, fit: CrossFit, pair: tuple[int, int]
+) -> Estimand:
+    study = fit.study
+
+    def chosen(changed: Hashable, order: Array) -> Array:
+        frame = data.copy()
+        frame[changed] = data[changed].array.take(order)
+        mask = pd.Series(choose(frame))
+        if len(mask) != len(data) or not pd.api.types.is_bool_dtype(mask):
+            raise ValueError("A target_units function must return True or False for each row.")
+        return mask.to_numpy(bool, na_value=False)
+
+    # Asking again with everyone in each arm makes `lambda df: df.t == 1` the ATT, as it should be.
+    firsts = np.unique(study.sample.arms, return_index=True)[1]
+    membership = np.column_stack([chosen(study.arms.name, np.full(len(data), i)) for i in firsts])
+    estimand = Estimand("effect on the chosen rows", pair, membership * 1.0)
+    members = estimand.members(study.sample)
+    if (
+        members != chosen(study.outcome_name, np.random.default_rng(0).permutation(len(data)))
+    ).any():
+        raise ValueError(
+            f"target_units chooses rows by the outcome {study.outcome_name!r} or at random, which "
+            "has no causal meaning. Choose them by what was known before treatment."
+        )
+    if not members.any():
+        raise ValueError("The target_units function chose no rows. Loosen its condition.")
+    return estimand
+
+
+def _transported(frame: pd.DataFrame, fit: CrossFit, pair: tuple[int, int]) -> Estimand:
+    """Weight the data so that it has the new rows' means, of predicted effect among others.
+
+    The weighted residuals then check the model where the new rows lie, and give the error.
+    """
+    study = fit.study
+    new = study.schema.covariates(frame, study.corpus)
+    predictions = predict_new(fit.models, new)
+
+    def features(covariates: Covariates, predicted: Predictions) -> Array:
+        effect = predicted.adjusted[:, pair] @ [1, -1]
+        from_text = [
+            predicted.contributions[s] for s in fit.predictions.contributions if s != "table"
+        ]
+        return np.column_stack([effect, *from_text, covariates.table])
+
+    own, wanted = features(study.sample.covariates, fit.predictions), features(new, predictions)
+    scale = own.std(axis=0) + 1e-9 * np.abs(own).max(axis=0) + 1e-300
+    centred, shift = (
+        (own - own.mean(axis=0)) / scale,
+        (wanted.mean(axis=0) - own.mean(axis=0)) / scale,
+    )
+    moments = centred.T @ centred / len(own) + 1e-4 * np.eye(len(shift))
+    weights = 1 + centred @ np.linalg.solve(moments, shift)
+    membership = np.tile(weights[:, None], study.sample.n_arms)
+    return Estimand(f"effect on {len(frame):,} new rows", pair, membership, predictions)
+
+
+def read_estimand(
+    units: object, data: pd.DataFrame, fit: CrossFit, pair: tuple[int, int]
+) -> Estimand:
+    _check_target(units)
+    if isinstance(units, pd.DataFrame):
+        return _transported(units, fit, pair)
+    if callable(units):
+        return _filtered(units, data, fit, pair)
+    return named_estimand(str(units or "ate").upper(), pair, fit.study.sample)
+
+
+def _check_target(units: object) -> None:
+    named = isinstance(units, str) and units.lower() in ("ate", "att", "atc")
+    if not (named or units is None or callable(units) or isinstance(units, pd.DataFrame)):
+        shown = repr(units) if isinstance(units, str) else f"a {type(units).__name__}"
+        raise ValueError(
+            f'target_units is {shown}. Use "ate", "att", "atc", a function that returns a mask of '
+            "rows, or a DataFrame of new rows."
+        )

@@ -1,0 +1,25 @@
+"""Which rows belong together, and how much each counts."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from dowhy_text.arrays import Array
+from dowhy_text.inputs.table import refuse_containers, refuse_gaps
+
+
+def read_groups(column: pd.Series) -> Array:
+    refuse_containers(column)
+    codes = pd.factorize(column)[0]
+    refuse_gaps(column.name, "groups column", codes < 0)
+    return codes
+
+
+def read_weights(weights: object, n: int) -> Array:
+    values = np.ones(n) if weights is None else np.asarray(weights, float)
+    if values.shape != (n,) or not (np.isfinite(values) & (values >= 0)).all() or not values.any():
+        raise ValueError(
+            f"sample_weight must be {n} finite weights, not negative and not all zero."
+        )
+    return values

@@ -1,0 +1,72 @@
+"""The outcome, which supplies its own link, loss and standard scale."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
+
+import numpy as np
+import pandas as pd
+
+from dowhy_text.arrays import Array
+from dowhy_text.inputs.table import numbers_of, refuse_gaps
+from dowhy_text.stats.links import Identity, Link, Logit
+from dowhy_text.stats.regression import loss
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A number."""
+
+    link: ClassVar[Link] = Identity()
+    binary: ClassVar[bool] = False
+
+    values: Array
+
+    def take(self, rows: Array) -> Self:
+        return replace(self, values=self.values[rows])
+
+    def loss(self, mean: Array, weights: Array) -> float:
+        """The negative log-likelihood of a standardised outcome, in nats."""
+        return loss(self.link.linear(mean), self.values, weights, self.link.logistic)
+
+    def _shift_and_scale(self, weights: Array) -> tuple[float, float]:
+        shift = np.average(self.values, weights=weights)
+        variance = np.average((self.values - shift) ** 2, weights=weights)
+        return shift, np.sqrt(variance) if np.ptp(self.values) else 1.0
+
+    def standardised(self, weights: Array) -> tuple[Self, float, float]:
+        """The outcome on the scale that training assumes, and the shift and scale that undo it."""
+        shift, scale = self._shift_and_scale(weights)
+        # Rounding makes every scale of the outcome the same problem, to the last bit.
+        values = ((self.values - shift) / scale).round(7)
+        return replace(self, values=values), float(shift), float(scale)
+
+
+@dataclass(frozen=True)
+class BinaryOutcome(Outcome):
+    """Any two numbers, which training takes as 0 and 1."""
+
+    link = Logit()
+    binary = True
+
+    levels: tuple[float, float]
+
+    def _shift_and_scale(self, weights: Array) -> tuple[float, float]:
+        return self.levels[0], self.levels[1] - self.levels[0]
+
+
+def outcome_of(values: Array) -> Outcome:
+    levels = np.unique(values)
+    return BinaryOutcome(values, (levels[0], levels[1])) if len(levels) == 2 else Outcome(values)
+
+
+def read_outcome(column: pd.Series) -> Outcome:
+    numbers = numbers_of(column)
+    if numbers is None:
+        raise ValueError(
+            f"The outcome {column.name!r} holds labels. Make it a number or a boolean, as in "
+            f'df[{column.name!r}] == "yes".'
+        )
+    refuse_gaps(column.name, "outcome", ~np.isfinite(numbers))
+    return outcome_of(numbers)

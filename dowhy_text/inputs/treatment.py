@@ -1,0 +1,97 @@
+"""The treatment: which arm each row is in."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dowhy_text.arrays import Array
+from dowhy_text.inputs.table import label_of, labels_of, refuse_containers, refuse_gaps
+from dowhy_text.stored import stored
+
+MAX_ARMS = 20
+MIN_ARM_ROWS = 10
+
+# DoWhy's refuters rename the treatment, and some of them spoil it.
+_PLACEBO_CURE = (
+    ' DoWhy\'s placebo refuter does this to a float treatment: pass placebo_type="permute".'
+)
+
+
+@dataclass(frozen=True)
+class Treatment:
+    arms: Array  # 0 .. n_arms - 1
+    n_arms: int
+
+    def take(self, rows: Array) -> Treatment:
+        return Treatment(self.arms[rows], self.n_arms)
+
+    @cached_property
+    def indicators(self) -> Array:
+        """Rows x arms."""
+        return np.eye(self.n_arms)[self.arms]
+
+    def own(self, by_arm: Array) -> Array:
+        """From rows x arms, the entry of each row's own arm."""
+        return by_arm[np.arange(len(self.arms)), self.arms]
+
+    def loss(self, propensity: Array, weights: Array) -> float:
+        """The negative log-likelihood, in nats."""
+        return float(-weights @ np.log(self.own(propensity) + 1e-12))
+
+
+@stored("arms")
+@dataclass(frozen=True)
+class Arms:
+    """The arms in order of first appearance, so that their labels cannot affect a result."""
+
+    name: Any
+    labels: list[str]  # comparable whatever the dtype
+    shown: list[str]
+
+    def code(self, value: object, role: str) -> int:
+        if label_of(value) not in self.labels:
+            raise ValueError(
+                f"{role}={value!r} is not an arm of {self.name!r}, which has {self.shown}. Set "
+                "treatment_value and control_value to two of these."
+            )
+        return self.labels.index(label_of(value))
+
+    def pair(self, treatment_value: object, control_value: object) -> tuple[int, int]:
+        pair = (
+            self.code(treatment_value, "treatment_value"),
+            self.code(control_value, "control_value"),
+        )
+        if pair[0] == pair[1]:
+            raise ValueError("treatment_value and control_value are the same arm. Give two arms.")
+        return pair
+
+
+def read_treatment(column: pd.Series, least: int = MIN_ARM_ROWS) -> tuple[Arms, Treatment]:
+    refuse_containers(column)
+    name, labels = column.name, labels_of(column)
+    refuse_gaps(name, "treatment", pd.Series(labels).isin(["", "inf", "-inf", "nan"]).to_numpy())
+    codes, distinct = pd.factorize(labels)
+    if len(distinct) > MAX_ARMS:
+        raise ValueError(
+            f"The treatment {name!r} has {len(distinct):,} values, so it looks continuous. It must "
+            f"have 2 to {MAX_ARMS} arms: bin it with pd.cut. (In DoWhy's unobserved common cause "
+            'refuter, use confounders_effect_on_treatment="binary_flip".)'
+        )
+    if len(distinct) < 2:
+        raise ValueError(
+            f"The treatment {name!r} has only one arm, so there is nothing to compare."
+            + (_PLACEBO_CURE if name == "placebo" else " Include both treated and control rows.")
+        )
+    _, first, counts = np.unique(codes, return_index=True, return_counts=True)
+    shown = [str(value).strip() for value in column.iloc[first]]
+    if counts.min() < least:
+        raise ValueError(
+            f"Arm {shown[counts.argmin()]!r} of the treatment {name!r} has too few rows: "
+            f"{counts.min()}, where each needs {least}. Merge it with another arm or drop its rows."
+        )
+    return Arms(name, distinct.tolist(), shown), Treatment(codes, len(distinct))

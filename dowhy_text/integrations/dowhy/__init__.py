@@ -1,0 +1,1 @@
+"""The estimators and the refuter that DoWhy finds by name."""

@@ -1,0 +1,114 @@
+"""An EconML learner with text confounders, run from a DoWhy `CausalModel`."""
+
+from __future__ import annotations
+
+import copy
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from econml.dr import LinearDRLearner
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
+
+from dowhy_text.arrays import Array
+from dowhy_text.estimation.crossfit import CrossFit
+from dowhy_text.estimation.study import Study
+from dowhy_text.inputs.table import Table
+from dowhy_text.integrations.dowhy.estimator import TextEstimator
+from dowhy_text.integrations.econml.models import OutcomeModel
+from dowhy_text.methods.base import Method
+from dowhy_text.methods.catr import CATR
+from dowhy_text.stats.scores import bounded
+
+
+class _Lookup(BaseEstimator):
+    """Serves out-of-fold predictions (rows x arms). The learner's W is the row's number."""
+
+    def __init__(self, values: Array) -> None:
+        self.values = values
+
+    def fit(self, X: Array, y: Array, sample_weight: Any = None) -> Self:
+        return self
+
+
+class _Propensities(ClassifierMixin, _Lookup):
+    def predict_proba(self, X: Array) -> Array:
+        return self.values[X[:, -1].astype(int)]
+
+    def predict(self, X: Array) -> Array:
+        return self.predict_proba(X).argmax(axis=1)
+
+
+class _Outcomes(RegressorMixin, _Lookup):
+    def predict(self, X: Array) -> Array:
+        n_arms = self.values.shape[1]  # the row's number is followed by T, one-hot
+        arms = X[:, X.shape[1] - n_arms + 1 :] @ np.arange(1, n_arms)
+        return self.values[X[:, -n_arms].astype(int), arms.astype(int)]
+
+
+class TextEconMLEstimator(TextEstimator):
+    """`method_name="backdoor.text_econml"`, with `learner` and `method` among the options.
+
+    The method is cross-fitted as usual, and the learner's final stage is fitted on its predictions
+    with the effect modifiers as X. `cate_estimates` are the learner's. Averages are AIPW, which is
+    right for "att" and "atc" even if X misses some of the heterogeneity.
+    """
+
+    estimation_options = ("n_folds", "n_repeats", "groups", "n_jobs", "progress")
+
+    def _base_method(self, params: dict[str, Any]) -> Method:
+        learner = params.pop("learner", None)
+        self._template = learner = LinearDRLearner() if learner is None else learner
+        is_dr = hasattr(learner, "model_regression")
+        self._slots = ("model_propensity", "model_regression") if is_dr else ("model_t", "model_y")
+        usable = all(hasattr(learner, name) for name in (*self._slots, "effect"))
+        if not (usable and getattr(learner, "discrete_treatment", False)):
+            raise ValueError(
+                "learner must be an EconML DR learner such as LinearDRLearner(), or a DML one with "
+                "discrete_treatment=True."
+            )
+        given = getattr(learner, self._slots[1])
+        method = params.pop("method", given.method if isinstance(given, OutcomeModel) else CATR())
+        if not isinstance(method, Method):
+            raise ValueError('method must be an instance, as in {"method": CATR()} or CTAM().')
+        return clone(method)
+
+    @property
+    def score_name(self) -> str:
+        return "aipw"
+
+    def _modifiers(self, rows: pd.DataFrame) -> pd.DataFrame | None:
+        """X in the user's own units, with an indicator for each category."""
+        names, values = self._modifier_table.encode(rows)
+        return pd.DataFrame(values, columns=names) if names else None
+
+    def _cross_fit(self, study: Study, data: pd.DataFrame) -> CrossFit:
+        if in_x := [name for name in self._effect_modifier_names if name in study.schema.text]:
+            raise ValueError(
+                f"The text {in_x} cannot be an effect modifier, as the final model needs numbers. "
+                "Turn it into columns with dowhy_text.discover_phrases."
+            )
+        fit, sample = super()._cross_fit(study, data), study.sample
+        firsts = np.unique(sample.arms, return_index=True)[1]
+        self._labels = np.array(data[study.arms.name].iloc[firsts].tolist())
+        order = np.argsort(self._labels)
+        propensity = bounded(fit.predictions.propensity, study.sample.shares)[:, order]
+        outcome = fit.predictions.adjusted[:, order]
+        if self._slots[1] == "model_y":
+            outcome = (propensity * outcome).sum(axis=1, keepdims=True)
+
+        self.learner = learner = copy.deepcopy(self._template)
+        vars(learner).update(
+            zip(self._slots, (_Propensities(propensity), _Outcomes(outcome)), strict=True)
+        )
+        learner.categories, learner.discrete_outcome = "auto", False
+        self._modifier_table = Table.fit(data[self._effect_modifier_names]).unscaled()
+        x, w = self._modifiers(data), np.arange(len(data))[:, None]
+        learner.fit(sample.y, self._labels[sample.arms], X=x, W=w, groups=study.groups)
+        return fit
+
+    def row_effects(self, data: pd.DataFrame) -> Array:
+        rows = self._target_units if isinstance(self._target_units, pd.DataFrame) else data
+        treated, control = self._labels[list(self.contrast.pair)]
+        effects = self.learner.effect(self._modifiers(rows), T0=control, T1=treated)
+        return np.full(len(rows), np.nan if self.contrast.obstacle else np.ravel(effects))

@@ -1,0 +1,124 @@
+"""The estimate that DoWhy users get."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from dowhy.causal_estimator import CausalEstimate, CausalEstimator
+
+from dowhy_text.arrays import Array
+from dowhy_text.estimation.contrast import Contrast
+from dowhy_text.inputs.documents import as_list
+from dowhy_text.results.result import Result
+
+MAX_SUBGROUPS = 500
+
+
+class TextEstimate(Result, CausalEstimate):
+    """A `CausalEstimate` with a rationale, diagnostics, a report and a way to save it."""
+
+    def __init__(self, data: pd.DataFrame, contrast: Contrast, estimator: Any) -> None:
+        Result.__init__(self, contrast, estimator.confidence_level)
+        estimand, study = estimator._target_estimand, contrast.fit.study
+        CausalEstimate.__init__(
+            self,
+            data=data,
+            treatment_name=estimand.treatment_variable,
+            outcome_name=estimand.outcome_variable,
+            estimate=contrast.inference.value,
+            target_estimand=estimand,
+            realized_estimand_expr=f"{study.outcome_name} ~ {study.arms.name} | "
+            + " + ".join(map(str, study.confounders.columns)),
+            control_value=estimator._control_value,
+            treatment_value=estimator._treatment_value,
+        )
+        del self.conditional_estimates  # computed when first read, which refuters never do
+        self.add_estimator(estimator)
+
+    @cached_property
+    def cate_estimates(self) -> Array:
+        """One effect for each row of the data, in its order, or for each new row."""
+        return self.estimator.row_effects(self._data)
+
+    @property
+    def _modifiers(self) -> list[Any]:
+        text = self.contrast.fit.study.schema.text
+        return [name for name in self.estimator._effect_modifier_names if name not in text]
+
+    @cached_property
+    def conditional_estimates(self) -> pd.Series | None:
+        wanted = (
+            self.estimator.need_conditional_estimates and self.contrast.estimand.new_rows is None
+        )
+        if not (wanted and self._modifiers):
+            return None
+        quantiles = self.estimator.num_quantiles_to_discretize_cont_cols
+        if self._subgroups(self._modifiers, quantiles).ngroups > MAX_SUBGROUPS:
+            return None
+        return self.estimate_conditional_effects(num_quantiles=quantiles)
+
+    def _subgroups(self, names: list[Any], num_quantiles: int) -> Any:
+        data = self._data.reset_index(drop=True)
+        keys = [
+            pd.qcut(column.astype(float), num_quantiles, duplicates="drop")
+            if pd.api.types.is_numeric_dtype(column) and column.nunique() > num_quantiles
+            else column
+            for column in (data[name] for name in names)
+        ]
+        return data.groupby(keys, observed=True, dropna=False)
+
+    def effects_by(
+        self,
+        columns: Any = None,
+        num_quantiles: int = CausalEstimator.NUM_QUANTILES_TO_DISCRETIZE_CONT_COLS,
+    ) -> pd.DataFrame:
+        """The effect and its interval in each subgroup of some columns; numbers go by quantile."""
+        study, names = self.contrast.fit.study, as_list(columns) or self._modifiers
+        barred = [study.arms.name, study.outcome_name, *study.schema.text]
+        if not names or any(name not in self._data or name in barred for name in names):
+            raise ValueError(
+                f"Cannot split by {names}. Name columns of the data other than the treatment, the "
+                "outcome and the text, here or as effect_modifiers."
+            )
+        if self.contrast.estimand.new_rows is not None:
+            raise ValueError(
+                "For new rows, group cate_estimates, or pass each subgroup as target_units."
+            )
+        subgroups = self._subgroups(names, num_quantiles)
+        if subgroups.ngroups > MAX_SUBGROUPS:
+            raise ValueError(
+                f"{names} make {subgroups.ngroups:,} subgroups; the limit is {MAX_SUBGROUPS}."
+            )
+        numbers, rows = subgroups.ngroup().to_numpy(), []
+        for number in range(subgroups.ngroups):
+            own = replace(self.contrast, estimand=self.contrast.estimand.within(numbers == number))
+            rows.append(own.inference.row() | {"rows": np.count_nonzero(own.members)})
+        return pd.DataFrame(rows, subgroups.size().index)
+
+    def estimate_conditional_effects(
+        self,
+        effect_modifiers: Any = None,
+        num_quantiles: int = CausalEstimator.NUM_QUANTILES_TO_DISCRETIZE_CONT_COLS,
+    ) -> pd.Series:
+        return self.effects_by(effect_modifiers, num_quantiles).effect
+
+    def interpret(self, method_name: Any = None, **kwargs: Any) -> None:
+        if method_name is not None:
+            CausalEstimate.interpret(self, method_name, **kwargs)
+        else:
+            print(
+                self.explanation(), self.rationale.summary(), *self.diagnostics.concerns(), sep="\n"
+            )
+
+    def __str__(self) -> str:
+        text = Result.__str__(self)
+        if self.conditional_estimates is not None:
+            text += f"\n\nConditional effects\n{self.conditional_estimates.to_string()}"
+        if self.effect_strength is not None:
+            share = self.effect_strength["fraction-effect"]
+            text += f"\nShare of the unadjusted difference: {share:.3g}"
+        return text

@@ -1,0 +1,287 @@
+"""CATR and CTAM as DoWhy estimators."""
+
+from __future__ import annotations
+
+import copy
+import inspect
+import warnings
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from dowhy.causal_estimator import CausalEstimate, CausalEstimator
+
+from dowhy_text.arrays import Array
+from dowhy_text.estimation.contrast import Contrast
+from dowhy_text.estimation.crossfit import CrossFit, cross_fit
+from dowhy_text.estimation.populations import read_estimand
+from dowhy_text.estimation.study import Study, read_study
+from dowhy_text.inputs.documents import as_list, is_free_text
+from dowhy_text.inputs.treatment import MIN_ARM_ROWS
+from dowhy_text.integrations.dowhy.estimate import TextEstimate
+from dowhy_text.integrations.dowhy.refits import RefitWatch
+from dowhy_text.methods.base import Method
+from dowhy_text.methods.catr import CATR
+from dowhy_text.methods.ctam import CTAM
+from dowhy_text.options import check_choice, check_integer, suggestion
+from dowhy_text.text.corpus import Corpus
+
+_HOST_OPTIONS = list(inspect.signature(CausalEstimator.__init__).parameters)[2:-1]
+
+
+@dataclass(frozen=True)
+class Estimation:
+    """The options that are not the method's own."""
+
+    n_folds: int = 5
+    n_repeats: int = 1
+    groups: Any = None
+    score: str | None = None
+    n_jobs: int | None = None
+    progress: bool = True
+
+
+class TextEstimator(CausalEstimator):
+    method_class: ClassVar[type[Method]]
+    estimation_options: ClassVar[tuple[str, ...]] = tuple(
+        field.name for field in fields(Estimation)
+    )
+
+    def __init__(self, identified_estimand: Any, **params: Any) -> None:
+        # DoWhy adds a key of its own for dotted names, and flattens init_params for short ones.
+        params = {**params, **params.get("init_params", {}), **params.get("fit_params", {})}
+        self._given_at_fit = set(params.get("fit_params", {}))
+        for key in ("init_params", "fit_params", "dowhy_text_estimator"):
+            params.pop(key, None)
+
+        def take(names: Any) -> dict[str, Any]:
+            return {name: params.pop(name) for name in names if name in params}
+
+        super().__init__(identified_estimand, **take(_HOST_OPTIONS))
+        self.estimation = Estimation(**take(self.estimation_options))
+        method = self._base_method(params)
+        self.method = method.set_params(**take(method.get_params()))
+        known = sorted([*method.get_params(), *self.estimation_options])
+        for name in params:
+            raise ValueError(
+                f"{name!r} is not an option of {type(method).__name__}.{suggestion(name, known)} "
+                f"The options are {', '.join(known)}."
+            )
+        check_integer("n_folds", self.estimation.n_folds, 2)
+        check_integer("n_repeats", self.estimation.n_repeats, 1)
+        check_choice("score", self.estimation.score, (None, *method.scorers()))
+        method.validate()
+        if getattr(method, "caliper", None) and self.score_name != "matching":
+            raise ValueError('A caliper applies only to score="matching". Drop one of the two.')
+        if identified_estimand.identifier_method is None:
+            identified_estimand.set_identifier_method("backdoor")
+
+        self._effect_modifier_names: list[Any] = []
+        self._fit: CrossFit | None = None
+        self._contrast: Contrast | None = None
+        self._corpus: Corpus | None = None  # refits share the first fit's
+        self._groups: pd.Series | None = None
+        self._watch: RefitWatch | None = None
+        self._is_refit = False
+
+    def _base_method(self, params: dict[str, Any]) -> Method:
+        return self.method_class()
+
+    @property
+    def score_name(self) -> str:
+        return self.estimation.score or next(iter(self.method.scorers()))
+
+    def _confounder_names(self, data: pd.DataFrame) -> list[Any]:
+        estimand = self._target_estimand
+        if not str(estimand.identifier_method).startswith(("backdoor", "general_adjustment")):
+            raise ValueError(
+                'This estimator adjusts for confounders: its name must start "backdoor."'
+            )
+        adjusted = list(estimand.get_adjustment_set() or [])
+        text = as_list(self.method.text)
+        if text == ["auto"] and "auto" not in data:
+            named = [name for name in self._effect_modifier_names if name not in adjusted]
+            if not any(name in data and is_free_text(data[name]) for name in adjusted):
+                named = [name for name in data if name not in adjusted]
+            text = [name for name in named if is_free_text(data[name])]
+        for name in [*text, *adjusted]:
+            if name not in data:
+                raise ValueError(
+                    f"The column {name!r} is not in the data.{suggestion(name, data.columns)}"
+                )
+            if name not in adjusted:
+                raise ValueError(
+                    f"The text column {name!r} is not in the adjustment set {sorted(adjusted)}. "
+                    "Make it a common cause; if the graph already has it, call identify_effect("
+                    'method_name="maximal-adjustment"). To leave it out, pass text=None.'
+                )
+        names = sorted({*adjusted, *self._effect_modifier_names}, key=str)
+        if not names:
+            raise ValueError("There is nothing to adjust for. Give the CausalModel common_causes.")
+        return names
+
+    def _read_groups(self, data: pd.DataFrame) -> pd.Series | None:
+        groups = self.estimation.groups
+        if groups is None:
+            return None
+        if np.ndim(groups) == 0:
+            if groups not in data:
+                raise ValueError(
+                    f"groups={groups!r} is not a column.{suggestion(groups, data.columns)}"
+                )
+            return data[groups]
+        if self._groups is None:
+            if np.shape(groups) != (len(data),):
+                raise ValueError(
+                    f"groups must be a column's name, or one label for each of {len(data)} rows."
+                )
+            self._groups = pd.Series(np.asarray(groups), data.index, name="groups")
+        if self._groups.index.equals(data.index):
+            return self._groups
+        if self._groups.index.has_duplicates:
+            raise ValueError(
+                "Groups cannot follow resampled rows by this index. Give a column's name."
+            )
+        return self._groups.loc[data.index]
+
+    def _cross_fit(self, study: Study, data: pd.DataFrame) -> CrossFit:
+        own = self.estimation
+        progress = own.progress and not self._is_refit
+        return cross_fit(study, self.method, own.n_folds, own.n_repeats, own.n_jobs, progress)
+
+    def fit(self, data: pd.DataFrame, effect_modifier_names: Any = None, **fit_params: Any) -> Self:
+        if unknown := sorted(set(fit_params) - self._given_at_fit):
+            raise ValueError(f"fit takes no options, but got {unknown}. Put them in method_params.")
+        treatment, outcome = (
+            self._target_estimand.treatment_variable,
+            self._target_estimand.outcome_variable,
+        )
+        if len(treatment) != 1 or len(outcome) != 1:
+            raise ValueError(
+                f"Give one treatment and one outcome, not {treatment} and {outcome}. Combine "
+                "several treatments into one column, with a label for each combination."
+            )
+        self._effect_modifier_names = [
+            name for name in as_list(effect_modifier_names) if name in data
+        ]
+        twice = set(data.columns[data.columns.duplicated()])
+        if twice := twice & {
+            *treatment,
+            *outcome,
+            *(self._target_estimand.get_adjustment_set() or []),
+        }:
+            raise ValueError(
+                f"The columns {sorted(twice)} appear twice. Rename or drop one of each."
+            )
+        if self._is_refit and self._watch is not None:
+            self._watch.check(data, treatment[0], outcome[0])
+        study = read_study(
+            data[self._confounder_names(data)].copy(),
+            data[treatment[0]],
+            data[outcome[0]],
+            self._read_groups(data),
+            self.method,
+            max(MIN_ARM_ROWS, self.estimation.n_folds),
+            self._corpus,
+        )
+        self._fit, self._corpus = self._cross_fit(study, data), study.corpus
+        if not self._is_refit:
+            self._watch = RefitWatch(data)
+        return self
+
+    def estimate_effect(
+        self,
+        data: pd.DataFrame,
+        treatment_value: Any = 1,
+        control_value: Any = 0,
+        target_units: Any = "ate",
+        **_: Any,
+    ) -> TextEstimate:
+        if self._fit is None:
+            raise ValueError(
+                "This estimator has not been fitted. Call with fit_estimator=True first."
+            )
+        if not data.index.equals(self._fit.study.confounders.index):
+            raise ValueError(
+                "These are not the rows that were fitted. Pass new rows as target_units."
+            )
+        pair = self._fit.study.arms.pair(treatment_value, control_value)
+        self.update_input(treatment_value, control_value, target_units)
+        estimand = read_estimand(target_units, data, self._fit, pair)
+        self._contrast = Contrast(self._fit, estimand, self.score_name)
+        # DoWhy reuses an estimator for other targets, so each estimate keeps a copy of its own.
+        estimate = TextEstimate(data, self._contrast, copy.copy(self))
+        if not self._is_refit:
+            for concern in estimate.diagnostics.concerns(quote=False):
+                warnings.warn(concern, stacklevel=4)
+        return estimate
+
+    @property
+    def contrast(self) -> Contrast:
+        if self._contrast is None:
+            raise ValueError("There is no estimate yet. Call estimate_effect first.")
+        return self._contrast
+
+    def row_effects(self, data: pd.DataFrame) -> Array:
+        return self.contrast.row_effects
+
+    def get_new_estimator_object(
+        self,
+        identified_estimand: Any,
+        test_significance: Any = False,
+        evaluate_effect_strength: bool = False,
+        confidence_intervals: Any = None,
+    ) -> Self:
+        """An unfitted copy for a refuter, which shares the text that has been read."""
+        new = copy.copy(self)
+        new._target_estimand, new._is_refit = identified_estimand, True
+        new._significance_test, new._effect_strength_eval = (
+            test_significance,
+            evaluate_effect_strength,
+        )
+        if confidence_intervals is not None:
+            new._confidence_intervals = confidence_intervals
+        new._fit = new._contrast = new._bootstrap_estimates = new._bootstrap_null_estimates = None
+        return new
+
+    def _estimate_confidence_intervals(
+        self, confidence_level: Any = None, method: Any = None
+    ) -> Array:
+        check_choice("method", method, (None, True, "default"))
+        return np.array(self.contrast.inference.interval(confidence_level or self.confidence_level))
+
+    def _estimate_std_error(self, method: Any = None) -> float:
+        check_choice("method", method, (None, True, "default"))
+        return self.contrast.inference.std_error
+
+    def _test_significance(self, estimate_value: float, method: Any = None) -> dict[str, float]:
+        check_choice("method", method, (None, True, "default"))
+        return {"p_value": self.contrast.inference.p_value}
+
+    def estimate_effect_naive(self, data: pd.DataFrame) -> CausalEstimate:
+        value = np.float64(self.contrast.unadjusted.value)
+        return CausalEstimate(
+            data, None, None, value, None, None, self._control_value, self._treatment_value
+        )
+
+    def _do(self, x: Any, data_df: pd.DataFrame | None = None) -> float:
+        """The mean outcome with everyone, or the rows of `data_df`, in arm `x`."""
+        fit = self.contrast.fit
+        arm = fit.study.arms.code(x, "x")
+        pair = (arm, (arm + 1) % fit.study.sample.n_arms)
+        estimand = read_estimand(data_df, fit.study.confounders, fit, pair)
+        contrast = Contrast(fit, estimand, self.score_name)
+        return np.nan if contrast.obstacle else contrast.arm_mean(0).value
+
+
+class CATREstimator(TextEstimator):
+    """`method_name="backdoor.catr"`. Takes the keywords of `CATR` and those of `Estimation`."""
+
+    method_class = CATR
+
+
+class CTAMEstimator(TextEstimator):
+    """`method_name="backdoor.ctam"`. Takes the keywords of `CTAM` and those of `Estimation`."""
+
+    method_class = CTAM

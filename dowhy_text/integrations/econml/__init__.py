@@ -1,0 +1,1 @@
+"""Nuisance models for EconML's learners."""

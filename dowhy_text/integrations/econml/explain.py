@@ -1,0 +1,109 @@
+"""The rationale, diagnostics and residual-HSIC test of a fitted EconML learner."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dowhy_text.estimation.contrast import Contrast
+from dowhy_text.estimation.crossfit import CrossFit, Repeat
+from dowhy_text.estimation.nuisances import Predictions
+from dowhy_text.estimation.populations import read_estimand
+from dowhy_text.estimation.study import Study
+from dowhy_text.inputs.groups import read_groups
+from dowhy_text.inputs.outcome import read_outcome
+from dowhy_text.inputs.sample import Covariates, Sample
+from dowhy_text.inputs.treatment import read_treatment
+from dowhy_text.integrations.econml.models import OutcomeModel, as_frame, fingerprint
+from dowhy_text.results.audit import Audit, audit_fit
+from dowhy_text.results.result import Result
+
+
+def fold_models(learner: Any) -> list[list[OutcomeModel]]:
+    """The outcome model of each fold of each of the learner's iterations."""
+    for holder in (learner, getattr(learner, "drlearner_", None)):
+        for name in ("models_regression", "models_y"):
+            models = getattr(holder, name, None)
+            if models and isinstance(models[0][0], OutcomeModel):
+                return models
+    raise ValueError("Pass a learner that was built with **nuisance_models(...) and then fitted.")
+
+
+def _repeat(models: list[OutcomeModel], covariates: Covariates) -> Repeat:
+    rows, folds = models[0].held_out_, np.full(len(covariates), -1)
+    for fold, own in enumerate(rows):
+        folds[own] = fold
+    if len(rows) < 2 or folds.min() < 0:
+        raise ValueError("Every row must be held out once. Fit the learner with cv of 2 or more.")
+    trained = [model.joint_.trained for model in models]
+    parts = [
+        fold.model.predict(covariates.take(own)) for fold, own in zip(trained, rows, strict=True)
+    ]
+    return Repeat(folds, trained, Predictions.in_row_order(parts, rows))
+
+
+class Explanation(Result):
+    """What `explain` returns. Its estimate is the AIPW average on the learner's own folds."""
+
+    @cached_property
+    def refutation(self) -> Audit:
+        return audit_fit(self.contrast.fit, self.contrast.pair[0])
+
+    def __str__(self) -> str:
+        has_text = self.contrast.fit.study.corpus is not None
+        return super().__str__() + (f"\nResidual HSIC, {self.refutation!r}" if has_text else "")
+
+
+def _series(values: Any, name: str) -> pd.Series:
+    frame = pd.DataFrame(values)
+    return frame.iloc[:, 0].rename(frame.columns[0] or name)
+
+
+def explain(
+    learner: Any,
+    Y: Any,
+    T: Any,
+    *,
+    X: Any = None,
+    W: Any = None,
+    groups: Any = None,
+    T0: Any = None,
+    T1: Any = None,
+) -> Explanation:
+    """The `rationale`, `diagnostics` and `refutation` of a fitted learner, with no new training.
+
+    Pass the data that it was fitted on, since a learner does not keep it. `T0` and `T1` are the
+    arms to compare, by default the learner's first two.
+    """
+    iterations = fold_models(learner)
+    first = iterations[0][0]
+    different = ValueError(
+        "Pass the same Y, T, X and W, in the same order, as the learner was fitted on."
+    )
+    parts = [pd.DataFrame(part) for part in (X, W) if part is not None]
+    names = [name for part in parts for name in part.columns]
+    if len(names) != first.joint_.width or {len(part) for part in parts} != {len(Y), len(T)}:
+        raise different
+
+    frame, schema = as_frame(np.hstack([part.to_numpy(object) for part in parts])), first.schema_
+    if len(set(names)) == len(names):  # give the columns back the names that EconML lost
+        frame, schema = frame.set_axis(names, axis=1), schema.renamed(names)
+    frame = frame.set_axis(parts[-1].index)
+    outcome = _series(Y, "Y")
+    if getattr(learner, "discrete_outcome", False):
+        outcome = outcome == np.unique(outcome)[-1]
+    arms, treatment = read_treatment(_series(T, "T"))
+    clusters = None if groups is None else read_groups(_series(groups, "groups"))
+    covariates, n = schema.covariates(frame, first.shared_.corpus), len(frame)
+    sample = Sample(covariates, treatment, read_outcome(outcome), np.ones(n), np.arange(n))
+    if fingerprint(sample) != first.fingerprint_:
+        raise different
+
+    study = Study(frame, schema, sample, arms, outcome.name, clusters)
+    fit = CrossFit(study, first.method, [_repeat(models, covariates) for models in iterations])
+    control, treated = (arms.labels[code] for code in first.joint_.order[:2])
+    pair = arms.pair(treated if T1 is None else T1, control if T0 is None else T0)
+    return Explanation(Contrast(fit, read_estimand("ate", frame, fit, pair), "aipw"))

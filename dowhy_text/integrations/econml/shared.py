@@ -1,0 +1,57 @@
+"""What the folds of one EconML fit share, although EconML deep-copies the models for each."""
+
+from __future__ import annotations
+
+import weakref
+from typing import Any
+
+import numpy as np
+
+from dowhy_text.estimation.identification import find_obstacle, lacks_overlap, not_identified
+from dowhy_text.estimation.nuisances import FoldModel
+from dowhy_text.inputs.sample import Sample
+from dowhy_text.text.corpus import Corpus
+
+BEYOND_DOUBT = 0.75  # the share of rows without overlap at which one fold is enough
+
+
+class SharedCorpus:
+    """A corpus that copies share, and that a pickle holds only while `lender` is alive.
+
+    Remote workers need the text during a fit, but a saved learner must not contain it.
+    """
+
+    def __init__(self, corpus: Corpus | None, lender: object = None) -> None:
+        self.corpus = corpus
+        self._lender = None if lender is None else weakref.ref(lender)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> SharedCorpus:
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        lent = self._lender is not None and self._lender() is not None
+        return SharedCorpus, (self.corpus if lent else None,)
+
+
+class Verdict:
+    """Stops a fit whose effect is not identified.
+
+    One fold can keep a strong instrument by chance, so it takes most of them to say so.
+    """
+
+    def __init__(self, n_folds: int) -> None:
+        self._n_folds, self._against = n_folds, 0
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Verdict:
+        return self
+
+    def check(self, sample: Sample, model: FoldModel) -> None:
+        some = sample.take(np.arange(0, len(sample), 1 + len(sample) // 500))
+        predictions = model.predict(some.covariates)
+        without_overlap = float(
+            np.mean(lacks_overlap(predictions.propensity, sample.shares).any(axis=1))
+        )
+        if obstacle := find_obstacle(some, predictions, without_overlap):
+            self._against += 1
+            if self._against > self._n_folds / 2 or without_overlap > BEYOND_DOUBT:
+                raise ValueError(not_identified(obstacle))

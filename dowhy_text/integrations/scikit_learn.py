@@ -1,0 +1,140 @@
+"""A scikit-learn regressor and classifier on text, for tools that fit one model at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from dowhy_text.arrays import Array
+from dowhy_text.inputs.documents import documents_of, text_columns
+from dowhy_text.inputs.outcome import outcome_of
+from dowhy_text.inputs.schema import read_confounders
+from dowhy_text.integrations.econml.models import training_sample
+from dowhy_text.integrations.econml.shared import SharedCorpus
+from dowhy_text.methods.base import Method
+from dowhy_text.methods.catr import CATR
+from dowhy_text.stats.scores import bounded
+from dowhy_text.text.corpus import read_corpus
+
+
+def _is_documents(X: Any) -> bool:
+    listed = isinstance(X, (list, pd.Series, np.ndarray))
+    return listed and any(isinstance(item, str) for item in X)
+
+
+class _TextModel(BaseEstimator):
+    """
+    Parameters
+    ----------
+    method : CATR or CTAM, optional
+    documents : sequence of str, optional
+        For tools that pass only numbers, such as DoubleML. The method's `text` column (by default
+        the first) then holds positions in `documents`.
+    """
+
+    def __init__(
+        self, method: Method | None = None, *, documents: Sequence[str] | None = None
+    ) -> None:
+        self.method = method
+        self.documents = documents
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+    def _frame(self, X: Any, reset: bool) -> pd.DataFrame:
+        if _is_documents(X):
+            X = pd.Series(X).to_frame()  # bare documents, as a vectoriser takes them
+        is_frame = isinstance(X, pd.DataFrame)
+        checked = validate_data(
+            self, X, reset=reset, skip_check_array=is_frame, dtype=None, ensure_all_finite=False
+        )
+        frame = pd.DataFrame(checked)
+        if reset:
+            self.columns_, self.method_ = (
+                frame.columns,
+                CATR() if self.method is None else clone(self.method),
+            )
+        frame = frame.set_axis(self.columns_, axis=1)
+        if self.documents is None:
+            return frame
+        if self.method_.text == "auto":
+            self.method_.text = [frame.columns[0]]
+        for name in text_columns(frame, self.method_.text):
+            positions = frame[name].to_numpy(float)
+            if not np.isin(positions, np.arange(len(self.documents))).all():
+                raise ValueError(
+                    f"Column {name!r} must hold positions in documents, not scaled or missing."
+                )
+            frame[name] = np.asarray(self.documents, object)[positions.astype(int)]
+        return frame
+
+    def _fit(self, X: Any, targets: Array, sample_weight: Any) -> Self:
+        """One training for each column of `targets`, as the outcome of a single arm."""
+        frame, known = self._frame(X, reset=True), None
+        self.method_.validate()
+        if self.documents is not None:
+            texts = documents_of(pd.DataFrame({0: np.asarray(self.documents, object)}), [0])
+            known = read_corpus(tuple(dict.fromkeys(texts)), self.method_.reading())
+        self.schema_, covariates = read_confounders(frame, self.method_, known)
+        self.shared_ = SharedCorpus(covariates.corpus)
+        sample = training_sample(
+            covariates, np.zeros(len(frame), int), targets[:, 0], sample_weight
+        )
+        if len(sample) < 2:
+            raise ValueError("Cannot fit on 1 sample. Give more rows with a weight above zero.")
+        kept = slice(None) if sample_weight is None else np.asarray(sample_weight) > 0
+        self.models_ = [
+            self.method_.train(replace(sample, outcome=outcome_of(y[kept]))).model
+            for y in targets.T
+        ]
+        self.means_ = np.average(targets[kept], axis=0, weights=sample.weights)
+        return self
+
+    def _predict(self, X: Any) -> Array:
+        check_is_fitted(self)
+        covariates = self.schema_.covariates(self._frame(X, reset=False), self.shared_.corpus)
+        return np.hstack([model.predict(covariates).outcome for model in self.models_])
+
+
+class TextRegressor(RegressorMixin, _TextModel):
+    __doc__ = f"Predict a number from text and tabular columns.\n{_TextModel.__doc__}"
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        return self._fit(
+            X, validate_data(self, y=y, y_numeric=True).astype(float)[:, None], sample_weight
+        )
+
+    def predict(self, X: Any) -> Array:
+        return self._predict(X)[:, 0]
+
+
+class TextClassifier(ClassifierMixin, _TextModel):
+    __doc__ = f"Predict a class, with probabilities kept away from zero.\n{_TextModel.__doc__}"
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        y = validate_data(self, y=y)
+        check_classification_targets(y)
+        self.classes_ = np.unique(y)
+        if len(self.classes_) < 2:
+            raise ValueError("y has one class. Give rows of at least two.")
+        modelled = self.classes_[1:] if len(self.classes_) == 2 else self.classes_
+        return self._fit(X, (y[:, None] == modelled) * 1.0, sample_weight)
+
+    def predict_proba(self, X: Any) -> Array:
+        chances, shares = self._predict(X), self.means_
+        if len(self.classes_) == 2:
+            chances, shares = np.hstack([1 - chances, chances]), np.r_[1 - shares, shares]
+        return bounded(chances / chances.sum(axis=1, keepdims=True), shares)
+
+    def predict(self, X: Any) -> Array:
+        best = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[best]

@@ -1,0 +1,1 @@
+"""Learners predict the outcome or the treatment from the selected columns."""

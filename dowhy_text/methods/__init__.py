@@ -1,0 +1,1 @@
+"""CATR and CTAM as recipes over the pipeline, and their papers' networks."""

@@ -1,0 +1,101 @@
+"""What CATR and CTAM have in common. Torch is imported only when one is trained."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Hashable, Iterable, Sequence
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from dowhy_text.estimation import scoring
+from dowhy_text.estimation.nuisances import Choices, FoldModel, Nuisances, Trained
+from dowhy_text.inputs.sample import Sample
+from dowhy_text.methods.pipeline import prepare_channels
+from dowhy_text.options import check_choice, check_integer
+from dowhy_text.stats.scores import bootstrap_error
+from dowhy_text.text.corpus import Corpus
+from dowhy_text.text.encoders import EncoderId, load_encoder
+from dowhy_text.text.rules import Reading
+from dowhy_text.text.tokens import words_of
+from dowhy_text.threads import one_blas_thread
+
+TextColumns = Hashable | Sequence[Hashable]
+
+
+class Method(BaseEstimator):
+    # The private seam through which benchmarks and tests leave stages out, by name.
+    _switched_off: ClassVar[frozenset[str]] = frozenset()
+
+    text: TextColumns
+    encoder: str | os.PathLike[str]
+    exclude: str | Iterable[str] | None
+    preset: str | None
+    device: str
+    random_state: int | None
+
+    @property
+    def title(self) -> str:
+        return type(self).__name__ + " (paper preset)" * bool(self.preset)
+
+    def validate(self) -> None:
+        check_choice("preset", self.preset, (None, "paper"))
+        if self.random_state is not None:
+            check_integer("random_state", self.random_state, 0)
+        if not isinstance(self.encoder, (str, os.PathLike)):
+            raise ValueError("encoder must be a Hugging Face model name, a folder or a file.")
+        for term in self.excluded_terms():
+            if not isinstance(term, str) or not words_of(term):
+                raise ValueError(f"exclude takes words and phrases, but holds {term!r}.")
+        from dowhy_text.neural.training import resolve_device
+
+        resolve_device(self.device)
+
+    def excluded_terms(self) -> tuple[str, ...]:
+        if self.exclude is None:
+            return ()
+        return (self.exclude,) if isinstance(self.exclude, str) else tuple(self.exclude)
+
+    def reading(self) -> Reading:
+        encoder = load_encoder(EncoderId(os.fspath(self.encoder)))
+        return Reading(encoder.id, tuple(sorted(self.excluded_terms())), str(self.device))
+
+    def scorers(self) -> dict[str, scoring.Scorer]:
+        """The first is the default."""
+        if self.preset is None:
+            return {
+                "aipw": scoring.Scoring,
+                "ipw": scoring.NormalisedWeighting,
+                "or": scoring.Regression,
+            }
+        kinds = {
+            "aipw": scoring.Scoring,
+            "ipw": scoring.PlainWeighting,
+            "or": scoring.PlainRegression,
+        }
+        error = partial(bootstrap_error, seed=self.random_state)
+        return {name: partial(kind, standard_error=error) for name, kind in kinds.items()}
+
+    def prepare(self, corpus: Corpus, n_jobs: int | None, progress: bool) -> None:
+        if self.preset is None:
+            with one_blas_thread():
+                prepare_channels(corpus)
+
+    def train(self, sample: Sample, seed: Sequence[int] = ()) -> Trained:
+        """One joint fit of the propensity and the outcome."""
+        from dowhy_text.neural.training import resolve_device
+
+        rng = np.random.default_rng(
+            None if self.random_state is None else [self.random_state, *seed]
+        )
+        standardised, shift, scale = sample.standardised()
+        with one_blas_thread():
+            nuisances, choices = self._train(standardised, resolve_device(self.device), rng)
+        return Trained(FoldModel(nuisances, shift, scale), choices)
+
+    def _train(
+        self, sample: Sample, device: Any, rng: np.random.Generator
+    ) -> tuple[Nuisances, Choices]:
+        raise NotImplementedError

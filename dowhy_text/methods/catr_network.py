@@ -1,0 +1,212 @@
+"""CATR on contextual token states: the paper's network and its Algorithm 1.
+
+Alone, this is the paper preset. In contextual mode it starts from the pipeline's predictions
+and learns what they miss.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from scipy.special import logit, softmax
+from torch import Tensor, nn
+
+from dowhy_text.arrays import Array
+from dowhy_text.channels.base import Finding
+from dowhy_text.estimation.nuisances import Nuisances, Predictions
+from dowhy_text.inputs.sample import Covariates, Sample
+from dowhy_text.neural import objective, training
+from dowhy_text.neural.training import dense, descend, perceptron, to_array, to_tensor
+from dowhy_text.stats.links import Link
+from dowhy_text.stored import stored
+from dowhy_text.text.tokens import FIRST_WORD
+
+HIDDEN = 32  # a few thousand documents cannot train more
+TEMPERATURE = 0.5  # the paper's
+RATE, BATCH, PREDICTION_BATCH = 2e-3, 64, 256
+MAX_EPOCHS, PATIENCE = 25, 3
+SPARSITY_SCALE = 0.1  # mu at sparsity_weight=1, on the mean over tokens
+REPORTED_WORDS = 200  # as many as a saved model lists
+
+
+@dataclass(frozen=True)
+class Penalties:
+    hsic_weight: float
+    sparsity_weight: float
+    budget: float | None  # None for the entropy term
+
+    def sparsity(self, logits: Tensor) -> Tensor:
+        if self.budget is None:
+            terms = objective.gate_entropy(logits)
+        else:
+            terms = objective.gate_divergence(logits, logits.new_full((), logit(self.budget)))
+        return SPARSITY_SCALE * self.sparsity_weight * terms.mean()
+
+
+class TokenNetwork(nn.Module):
+    def __init__(self, width: int, n_table: int, n_arms: int, rng: np.random.Generator) -> None:
+        super().__init__()
+        self.selector = perceptron([width, HIDDEN, 1], rng)
+        self.values = dense(width, HIDDEN, rng)
+        self.table = perceptron([n_table + 1, HIDDEN, HIDDEN], rng)
+        self.query = dense(HIDDEN, HIDDEN, rng)
+        self.shared = perceptron([3 * HIDDEN, 2 * HIDDEN, HIDDEN], rng)
+        self.outcome = dense(HIDDEN, n_arms, rng)
+        self.propensity = dense(HIDDEN, n_arms, rng)
+        self.coupling = nn.Parameter(self.outcome.bias.new_zeros(n_arms))
+        nn.init.zeros_(self.outcome.weight)
+
+    def forward(
+        self, states: Tensor, owners: Tensor, table: Tensor, noisy: torch.Generator | None = None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The gates' logits, then each arm's outcome and logit (both rows x arms)."""
+        drawn = logits = self.selector(states)[:, 0]
+        if noisy is not None:
+            noise = torch.rand(logits.shape, generator=noisy, device=logits.device).logit(1e-6)
+            drawn = objective.relaxed_logits(logits, noise, TEMPERATURE)
+        gates = drawn.sigmoid()[:, None]
+        values = gates * self.values(states).relu()
+        empty = values.new_zeros(len(table), HIDDEN)
+        text = empty.scatter_reduce(0, owners[:, None].expand_as(values), values, "amax")
+        columns = attended = empty
+        if table.shape[1]:  # cross-attention: the table asks, the selected tokens answer
+            columns = self.table(nn.functional.pad(table, (0, 1)))
+            scores = (self.query(columns)[owners] * values).sum(dim=1, keepdim=True) / HIDDEN**0.5
+            attention = gates * scores.clamp(-10, 10).exp()
+            total = empty[:, :1].index_add(0, owners, attention) + 1e-6
+            attended = empty.index_add(0, owners, attention * values) / total
+        hidden = nn.functional.elu(self.shared(torch.cat([text, attended, columns], dim=1)))
+        return logits, self.outcome(hidden), self.propensity(hidden)
+
+    def heads(
+        self, covariates: Covariates, start: Tensor | None, noisy: torch.Generator | None = None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """`forward` for some rows, on top of any base model's `start` (2 x rows x arms)."""
+        assert covariates.corpus is not None
+        device = self.coupling.device
+        states, owners = covariates.corpus.states.batch(covariates.documents)
+        table = to_tensor(covariates.table, device)
+        logits, outcome, arms = self(states.to(device), to_tensor(owners, device), table, noisy)
+        if start is None:
+            return logits, outcome, arms
+        # The propensity sees only what the tokens say of the outcome, which keeps instruments out.
+        said = outcome.detach().mean(dim=1, keepdim=True)
+        return logits, start[0] + outcome, start[1] + 10 * self.coupling * said
+
+
+def _start(predictions: Predictions, link: Link) -> Array:
+    return np.stack([link.linear(predictions.outcome), np.log(predictions.propensity + 1e-12)])
+
+
+def _chunks(rows: Array) -> list[Array]:
+    return np.array_split(rows, -(-len(rows) // PREDICTION_BATCH))
+
+
+@stored("token network")
+@dataclass(frozen=True)
+class TokenModel:
+    base: Nuisances | None  # None under the paper preset
+    weights: dict[str, Array]
+    link: Link
+
+    @torch.no_grad()
+    def predict(self, covariates: Covariates) -> Predictions:
+        assert covariates.corpus is not None
+        states, n = covariates.corpus.states, len(covariates)
+        shape = states.width, covariates.table.shape[1], len(self.weights["coupling"])
+        network = TokenNetwork(*shape, np.random.default_rng(0))
+        training.restore(network, self.weights)
+        network.to(states.device)
+        base = None if self.base is None else self.base.predict(covariates)
+        start = None if base is None else to_tensor(_start(base, self.link), states.device)
+        parts = [
+            torch.stack(
+                network.heads(covariates.take(rows), None if start is None else start[:, rows])[1:]
+            )
+            for rows in _chunks(np.arange(n))
+        ]
+        linear, arm_logits = to_array(torch.cat(parts, dim=1))
+        outcome, propensity = self.link.mean(linear), softmax(arm_logits, axis=1)
+        if base is None:
+            base = Predictions.plain(propensity, np.zeros_like(outcome))
+        # Every state has seen its whole window, so these gates count as whole-document.
+        document = base.contributions["document"] + (outcome - base.outcome).mean(axis=1)
+        contributions = base.contributions | {"document": document}
+        return replace(base, propensity=propensity, outcome=outcome, contributions=contributions)
+
+
+@torch.no_grad()
+def _word_gates(network: TokenNetwork, covariates: Covariates) -> list[Finding]:
+    """The words with the highest mean gate over their pieces, as in the paper's Figure 4."""
+    corpus = covariates.corpus
+    assert corpus is not None
+    totals, counts = np.zeros((2, len(corpus.words)))
+    for documents in _chunks(np.unique(covariates.documents)):
+        states = corpus.states.batch(documents)[0].to(network.coupling.device)
+        words = np.concatenate([corpus.states.words[d] for d in documents])
+        totals += np.bincount(
+            words, to_array(network.selector(states).sigmoid())[:, 0], len(totals)
+        )
+        counts += np.bincount(words, minlength=len(counts))
+    means = totals / (counts + 2)  # a word seen once should not top the list
+    best = FIRST_WORD + np.argsort(-means[FIRST_WORD:], kind="stable")[:REPORTED_WORDS]
+    return [Finding(corpus.words[w], "context", means[w], means[w]) for w in best if counts[w]]
+
+
+def train_token_model(
+    sample: Sample,
+    base: Nuisances | None,
+    penalties: Penalties,
+    device: torch.device,
+    rng: np.random.Generator,
+) -> tuple[TokenModel, list[Finding]]:
+    covariates = sample.covariates
+    assert covariates.corpus is not None
+    shape = covariates.corpus.states.width, covariates.table.shape[1], sample.n_arms
+    network = TokenNetwork(*shape, rng).to(device)
+    optimiser = torch.optim.Adam(network.parameters(), RATE, fused=True)
+    noisy = torch.Generator(device).manual_seed(int(rng.integers(2**31)))
+    outcome, arms, weights = (
+        to_tensor(a, device) for a in (sample.y, sample.indicators, sample.weights)
+    )
+    start, noise = None, 1.0
+    if base is not None:
+        predicted = base.predict(covariates)
+        start = to_tensor(_start(predicted, sample.outcome.link), device)
+        noise = float(sample.residual(predicted.outcome).std()) + 1e-3
+
+    def losses(rows: Array, generator: torch.Generator | None) -> tuple[Tensor, Tensor]:
+        """The rows' total supervised loss, and Equation 1's two penalties."""
+        at = to_tensor(rows, device)
+        own_start = None if start is None else start[:, at]
+        logits, linear, arm_logits = network.heads(covariates.take(rows), own_start, generator)
+        factual = (linear * arms[at]).sum(dim=1)
+        supervised = objective.outcome_loss(factual, outcome[at], sample.outcome.binary, noise)
+        supervised = supervised + objective.treatment_loss(arm_logits.T, arms[at].T)
+        r_t = (arms[at] - arm_logits.softmax(dim=1)).T[1:]
+        r_y = outcome[at] - (factual.sigmoid() if sample.outcome.binary else factual)
+        hsic = penalties.hsic_weight * objective.residual_hsic(r_t, r_y)
+        return supervised @ weights[at], penalties.sparsity(logits) + hsic
+
+    held_out = sample.validation_rows(rng)
+
+    def epochs() -> Iterator[None]:
+        for _ in range(MAX_EPOCHS):
+            for rows in training.batches(np.flatnonzero(~held_out), BATCH, rng):
+                supervised, penalty = losses(rows, noisy)
+                descend(optimiser, supervised / len(rows) + penalty)
+            yield
+
+    def held_out_loss() -> Tensor:
+        return torch.stack(
+            [losses(rows, None)[0] for rows in _chunks(np.flatnonzero(held_out))]
+        ).sum()
+
+    training.train(network, epochs(), held_out_loss, PATIENCE, keep_start=base is not None)
+
+    learned = bool(network.outcome.weight.any())
+    model = TokenModel(base, training.weights_of(network), sample.outcome.link)
+    return model, _word_gates(network, covariates) if learned else []

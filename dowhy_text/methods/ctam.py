@@ -1,0 +1,90 @@
+"""CTAM: its options, and its recipe."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from dowhy_text.estimation.matching import Matching, PlainMatching
+from dowhy_text.estimation.nuisances import Choices, Nuisances
+from dowhy_text.estimation.scoring import Scorer
+from dowhy_text.inputs.sample import Sample
+from dowhy_text.methods.base import Method, TextColumns
+from dowhy_text.methods.pipeline import Settings, train_pipeline
+from dowhy_text.options import check_integer, check_number
+from dowhy_text.text.encoders import DEFAULT_ENCODER
+
+
+class CTAM(Method):
+    """Conditional treatment-adversarial matching (Yao et al., 2019).
+
+    Parameters
+    ----------
+    text, encoder, exclude, device, random_state
+        As for `CATR`.
+    preset : None or "paper"
+        "paper" uses mean word vectors and one neighbour, without regression adjustment.
+    n_neighbors : int or None
+        Matches for each row in each arm. None grows it with the data, or is 1 under the preset.
+    caliper : float or None
+        Leave out rows with no match this close, in the units of `matches.pairs().distance`.
+    adversary_weight, distance_weight : float
+        The weights of the discriminator's loss and of the group-distance loss.
+    """
+
+    def __init__(
+        self,
+        *,
+        text: TextColumns = "auto",
+        encoder: str | os.PathLike[str] = DEFAULT_ENCODER,
+        exclude: str | Iterable[str] | None = None,
+        preset: str | None = None,
+        n_neighbors: int | None = None,
+        caliper: float | None = None,
+        adversary_weight: float = 1.0,
+        distance_weight: float = 0.1,
+        device: str = "auto",
+        random_state: int | None = 0,
+    ) -> None:
+        self.text = text
+        self.encoder = encoder
+        self.exclude = exclude
+        self.preset = preset
+        self.n_neighbors = n_neighbors
+        self.caliper = caliper
+        self.adversary_weight = adversary_weight
+        self.distance_weight = distance_weight
+        self.device = device
+        self.random_state = random_state
+
+    def validate(self) -> None:
+        if self.n_neighbors is not None:
+            check_integer("n_neighbors", self.n_neighbors, 1)
+        if self.caliper is not None:
+            check_number("caliper", self.caliper, positive=True)
+        check_number("adversary_weight", self.adversary_weight)
+        check_number("distance_weight", self.distance_weight)
+        super().validate()
+
+    def scorers(self) -> dict[str, Scorer]:
+        shared: dict[str, Any] = {"caliper": self.caliper, "seed": self.random_state}
+        matching: Scorer = partial(Matching, count=self.n_neighbors, **shared)
+        if self.preset == "paper":  # only enough blur to break ties
+            matching = partial(PlainMatching, count=self.n_neighbors or 1, blur=1e-6, **shared)
+        return {"matching": matching} | super().scorers()
+
+    def _train(
+        self, sample: Sample, device: Any, rng: np.random.Generator
+    ) -> tuple[Nuisances, Choices]:
+        from dowhy_text.methods.ctam_network import Game
+        from dowhy_text.methods.ctam_space import train_matching_space
+
+        base, choices, off = None, Choices(whole_document=True), self._switched_off
+        if self.preset is None:
+            base, choices = train_pipeline(sample, Settings(off, doubt_table=True), device, rng)
+        game = Game(self.adversary_weight, self.distance_weight, played="representation" not in off)
+        return train_matching_space(sample, base, game, device, rng), choices

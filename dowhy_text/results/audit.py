@@ -1,0 +1,201 @@
+"""Ask whether the text still explains both residuals, and with which words."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from dowhy_text.arrays import Array
+from dowhy_text.estimation.crossfit import CrossFit
+from dowhy_text.inputs.documents import documents_of
+from dowhy_text.inputs.groups import read_groups
+from dowhy_text.options import check_choice, check_number
+from dowhy_text.results.phrase_tables import without_echoes
+from dowhy_text.stats import hsic
+from dowhy_text.text.corpus import Corpus, read_words
+from dowhy_text.text.tfidf import tfidf_of
+from dowhy_text.text.tokens import words_of
+
+TESTS = ("text", "permutation")
+PHRASE_SHARE = 0.7  # of the level; the diffuse statistic has the rest
+N_WORDS = 20
+
+
+@dataclass(frozen=True, repr=False)
+class Audit:
+    """The result of the residual-HSIC test."""
+
+    test: str
+    level: float
+    p_value: float
+    hsic: float  # the CATR paper's HSIC(r_T, r_Y)
+    phrase_p_value: float
+    diffuse_p_value: float
+    words: pd.DataFrame
+
+    @property
+    def refuted(self) -> bool:
+        return self.p_value < self.level
+
+    def verdict(self) -> str:
+        """What was found and what to do, in plain words."""
+        if self.test == "permutation":
+            return (
+                f"The residuals of treatment and outcome are {'' if self.refuted else 'not '}"
+                "detectably dependent. This test assumes independent rows and additive noise of "
+                "one shape for all of them. It rejects correct analyses of binary outcomes or of "
+                "noise that differs by arm, and can miss a large bias. Passing does not prove "
+                'unconfoundedness. Prefer test="text".'
+            )
+        if not self.refuted:
+            return (
+                "Not refuted: nothing in the text explains both the treatment's and the outcome's "
+                "residuals. This does not prove unconfoundedness: the test cannot see a weak "
+                "confounder, or one that was never written down."
+            )
+        guilty = self.words[self.words.p_value < self.level / PHRASE_SHARE].head(5)
+        found, cure = "Many words together, each slight, do so.", ""
+        if len(guilty):
+            found = f"The clearest phrases: {', '.join(guilty.phrase)}."
+            if guilty.excluded.any():
+                cure = (
+                    f" You excluded {', '.join(guilty.phrase[guilty.excluded])}: that is right "
+                    "only for text written after treatment began; otherwise take it out of exclude."
+                )
+        return (
+            "Refuted: the text still explains both the treatment's and the outcome's residuals, "
+            f"so the estimate is probably biased. {found}{cure} Adjust for the text with "
+            "backdoor.catr if you have not, or add a column for what these words describe. "
+            "Passing would not prove unconfoundedness."
+        )
+
+    def __repr__(self) -> str:
+        return (
+            f"p value: {self.p_value:.3g} (phrases {self.phrase_p_value:.3g}, diffuse "
+            f"{self.diffuse_p_value:.3g}); HSIC(r_T, r_Y) = {self.hsic:.3g}\n{self.verdict()}"
+        )
+
+
+def check_test(test: str, level: float) -> None:
+    check_choice("test", test, TESTS)
+    check_number("significance_level", level, positive=True, below=1)
+
+
+def audit(
+    corpus: Corpus,
+    documents: Array,
+    treatment: Array,
+    outcome: Array,
+    clusters: Array | None,
+    exclude: Iterable[str],
+    test: str,
+    level: float,
+) -> Audit:
+    """Test residuals (the treatment's are rows x arms) against a corpus with nothing excluded."""
+    if test == "permutation" and clusters is not None:
+        raise ValueError(
+            'The permutation test needs independent rows. With groups, use test="text".'
+        )
+    phrases = corpus.phrases
+    present = phrases.present[documents]
+    evidence = hsic.phrase_test(present, treatment, outcome, clusters)
+    phrase_p = float(evidence.p_values.min())
+    tfidf = tfidf_of(corpus.counts, corpus.words)[documents]
+    diffuse_p = hsic.diffuse_test(tfidf, treatment, outcome, clusters)[1]
+    p_value = min(1.0, phrase_p / PHRASE_SHARE, diffuse_p / (1 - PHRASE_SHARE))
+    if test == "permutation":
+        p_value = hsic.permutation_p_value(treatment, outcome, np.random.default_rng(0))
+
+    z_t, z_y = evidence.z_treatment, evidence.z_outcome
+    # Of two wordings that are about as strong, show the plainer.
+    wordiness = (phrases.words > 0).sum(axis=1) + (phrases.settings != "")
+    strength = np.sqrt(np.abs(z_t * z_y) * np.minimum(np.abs(z_t), np.abs(z_y))) * 0.85**wordiness
+    ranked = np.lexsort([-strength, evidence.p_values > level])[: np.count_nonzero(strength)]
+    columns = without_echoes(present, ranked, phrases.words, N_WORDS)
+    keys = [corpus.key(column) for column in columns]
+    terms = [f" {' '.join(words_of(term))} " for term in exclude]
+    spaced = [f" {key.partition('|')[0]} " for key in keys]
+    words = {
+        "phrase": [corpus.label(key) for key in keys],
+        "documents": present[:, columns].sum(axis=0).astype(int),
+        "z_treatment": z_t[columns],
+        "z_outcome": z_y[columns],
+        "p_value": evidence.p_values[columns],
+        "excluded": np.array([any(t in key or key in t for t in terms) for key in spaced], bool),
+    }
+    statistic = hsic.residual_hsic(treatment, outcome)
+    return Audit(test, level, p_value, statistic, phrase_p, diffuse_p, pd.DataFrame(words))
+
+
+def _read(text: pd.DataFrame) -> tuple[Corpus, Array]:
+    return read_words(documents_of(text, list(text.columns)))
+
+
+def audit_fit(
+    fit: CrossFit,
+    treated: int,
+    text: pd.DataFrame | None = None,
+    test: str = "text",
+    level: float = 0.05,
+) -> Audit:
+    """Test a cross-fit's residuals against its own text, or against `text`."""
+    check_test(test, level)
+    study, predictions, sample = fit.study, fit.predictions, fit.study.sample
+    if text is not None:
+        corpus, documents = _read(text)
+    elif study.corpus is not None:
+        corpus, documents = study.corpus.whole, sample.covariates.documents
+    else:
+        raise ValueError(
+            "This estimate used no text. Name the column to check it against as text=."
+        )
+    treatment = sample.indicators - predictions.propensity
+    treatment = treatment[:, [treated]] if sample.n_arms == 2 else treatment
+    outcome = sample.residual(predictions.adjusted)
+    return audit(
+        corpus,
+        documents,
+        treatment,
+        outcome,
+        study.groups,
+        fit.method.excluded_terms(),
+        test,
+        level,
+    )
+
+
+def residual_hsic_test(
+    text: ArrayLike,
+    treatment_residuals: ArrayLike,
+    outcome_residuals: ArrayLike,
+    *,
+    groups: ArrayLike | None = None,
+    exclude: Iterable[str] = (),
+    test: str = "text",
+    significance_level: float = 0.05,
+) -> Audit:
+    """Does the text hold a confounder that some nuisance models missed?
+
+    Residuals must be out of fold: T - P(T | X, W), with a column for each arm if there are more
+    than two, and Y - E[Y | T, X, W]. Phrases in `exclude` are tested too, and marked.
+    """
+    check_test(test, significance_level)
+    frame = pd.DataFrame(text)
+    arrays = {"treatment_residuals": treatment_residuals, "outcome_residuals": outcome_residuals}
+    for name, values in (arrays | ({} if groups is None else {"groups": groups})).items():
+        if np.shape(values)[:1] != (len(frame),):
+            raise ValueError(
+                f"{name} has shape {np.shape(values)}, but there are {len(frame)} documents."
+            )
+    treatment, outcome = (
+        np.asarray(values, float).reshape(len(frame), -1) for values in arrays.values()
+    )
+    if not np.isfinite(np.hstack([treatment, outcome])).all() or outcome.shape[1] != 1:
+        raise ValueError("The residuals must be finite, with one outcome residual for each row.")
+    clusters = None if groups is None else read_groups(pd.Series(np.ravel(groups), name="groups"))
+    terms = [exclude] if isinstance(exclude, str) else exclude
+    return audit(*_read(frame), treatment, outcome[:, 0], clusters, terms, test, significance_level)

@@ -1,0 +1,60 @@
+"""Find text that was written after the fact, and so gives away the treatment or the outcome."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from dowhy_text.estimation.study import Study
+from dowhy_text.results.phrase_tables import without_echoes
+
+MIN_COVERAGE = 0.1  # of the rows of the arm or outcome that is given away
+MAX_EXCEPTIONS = 0.04  # of the rows that would lie elsewhere by chance
+MIN_SURPRISE = 25.0  # nats
+LIMIT = 10
+
+
+def find_giveaways(study: Study) -> pd.DataFrame:
+    """Common phrases that occur almost only in one arm, or with one value of a binary outcome."""
+    found = []
+    sample, corpus = study.sample, study.corpus
+    classes = [
+        ("treatment", *own) for own in zip(study.arms.shown, sample.indicators.T, strict=True)
+    ]
+    if sample.outcome.binary:
+        classes += [("outcome", f"{v:g}", sample.y == v) for v in np.unique(sample.y)]
+    if corpus is not None:
+        phrases, documents = corpus.phrases, sample.covariates.documents
+        members = [np.ones(len(sample)), *(rows for _, _, rows in classes)]
+        by_document = [np.bincount(documents, rows, len(corpus)) for rows in members]
+        total, *insides = (phrases.present.T @ np.array(by_document, np.float32).T).T
+        for (kind, value, rows), inside in zip(classes, insides, strict=True):
+            share = rows.mean()
+            pure = total - inside <= MAX_EXCEPTIONS * total * (1 - share)
+            common = (inside >= MIN_COVERAGE * rows.sum()) & (
+                inside * -np.log(share) > MIN_SURPRISE
+            )
+            columns = np.flatnonzero(pure & common)
+            if len(columns):
+                # The longest wording first, as it is what the user would exclude.
+                length = (phrases.words[columns] > 0).sum(axis=1) - (
+                    phrases.settings[columns] != ""
+                ) / 2
+                ranked = columns[np.argsort(-inside[columns] * (1 + length / 20), kind="stable")]
+                found += [
+                    (corpus.label(corpus.key(c)), kind, value, int(total[c]), inside[c] / total[c])
+                    for c in without_echoes(phrases.present, ranked, phrases.words, LIMIT)
+                ]
+    return pd.DataFrame(found, columns=["phrase", "gives_away", "value", "documents", "purity"])
+
+
+def describe_giveaways(giveaways: pd.DataFrame, quote: bool) -> list[str]:
+    """Warnings end up in logs, so they do not `quote` the user's text."""
+    sentences = []
+    for kind, own in giveaways.groupby("gives_away", sort=False):
+        named = ", ".join(map('"{}"'.format, own.phrase)) if quote else "see diagnostics.giveaways"
+        sentences.append(
+            f"Some text gives away the {kind}: {named}. If it was written after treatment began, "
+            "pass it to exclude= and estimate again."
+        )
+    return sentences

@@ -1,0 +1,128 @@
+"""Render a result as HTML. The templates escape everything, and the page loads nothing."""
+
+from __future__ import annotations
+
+import base64
+import io
+import warnings
+from collections.abc import Iterable
+from functools import cache
+from typing import TYPE_CHECKING, Any, Protocol
+
+import numpy as np
+import pandas as pd
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from dowhy_text.estimation.contrast import Contrast
+from dowhy_text.inputs.documents import documents_of
+from dowhy_text.options import check_integer
+from dowhy_text.results.audit import Audit
+from dowhy_text.results.diagnostics import Diagnostics
+from dowhy_text.results.rationale import Rationale, Shaded
+from dowhy_text.stats.sensitivity import Sensitivity
+from dowhy_text.text.rules import COLUMN_BREAK
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class Result(Protocol):
+    """What this module reads of a result. The templates read more."""
+
+    contrast: Contrast
+
+    @property
+    def rationale(self) -> Rationale: ...
+    @property
+    def diagnostics(self) -> Diagnostics: ...
+    def sensitivity(self) -> Sensitivity: ...
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
+
+
+def _table(frame: pd.DataFrame, index: bool = True) -> Markup:
+    frame = frame.reset_index() if index else frame
+    if "p_value" in frame:
+        frame = frame.assign(
+            p_value=["< 0.001" if p < 0.001 else round(p, 3) for p in frame.p_value]
+        )
+    frame = frame.rename(columns=lambda name: str(name).replace("_", " "))
+    return Markup(
+        frame.to_html(index=False, border=0, float_format=_number, na_rep="–", escape=True)
+    )
+
+
+def _image(figure: Figure, description: str) -> Markup:
+    from matplotlib import rc_context
+
+    # Text stays text in the SVG, so the browser's fonts draw scripts that matplotlib's lack.
+    with rc_context({"svg.fonttype": "none", "svg.hashsalt": ""}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None, "Creator": None})
+    encoded = base64.b64encode(svg.getvalue()).decode()
+    return Markup('<img alt="{}" src="data:image/svg+xml;base64,{}">').format(description, encoded)
+
+
+@cache
+def _templates() -> Environment:
+    loader = PackageLoader("dowhy_text.results")
+    templates = Environment(
+        loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True
+    )
+    templates.filters.update(table=_table, image=_image, number=_number)
+    return templates
+
+
+def render_card(result: Result) -> str:
+    return (
+        _templates()
+        .get_template("card.html")
+        .render(result=result, top=result.rationale.notable(8, consistent=True))
+    )
+
+
+def _examples(result: Result, count: int) -> list[Shaded]:
+    """The documents that the text channels move the most, shaded."""
+    fit = result.contrast.fit
+    study, moved = fit.study, fit.predictions.from_text
+    firsts = np.unique(study.sample.covariates.documents, return_index=True)[1]
+    rows = firsts[np.argsort(-np.abs(moved - np.median(moved))[firsts], kind="stable")[:count]]
+    texts = documents_of(study.confounders.iloc[rows], study.schema.text)
+    return [result.rationale.highlight(text.split(COLUMN_BREAK)) for text in texts]
+
+
+def render_page(result: Result, refutations: Iterable[Any], documents: int) -> str:
+    from dowhy_text.results.plots import plot_rationale
+
+    check_integer("documents", documents, 0)
+    given = []
+    for refutation in refutations if isinstance(refutations, Iterable) else [refutations]:
+        given += (
+            refutation if isinstance(refutation, list) else [refutation]
+        )  # as dummy_outcome's is
+    given = [getattr(refutation, "audit", refutation) for refutation in given]
+    has_text, pairs = result.contrast.fit.study.corpus is not None, None
+    if hasattr(result, "matches"):
+        pairs = result.matches.pairs().drop(columns="rank")
+        pairs = pairs.iloc[:: max(1, len(pairs) // (documents or 8))].head(documents or 8)
+        pairs = pairs if documents else pairs.drop(columns=["text", "match_text"], errors="ignore")
+    top = result.rationale.notable(20, consistent=True)
+    return (
+        _templates()
+        .get_template("page.html")
+        .render(
+            result=result,
+            diagnostics=result.diagnostics,
+            has_text=has_text,
+            top=top,
+            top_figure=plot_rationale(top),
+            examples=_examples(result, documents) if documents and has_text else [],
+            pairs=pairs,
+            audits=[r for r in given if isinstance(r, Audit)],
+            others=[r for r in given if not isinstance(r, Audit)],
+            sensitivity=None if result.contrast.obstacle else result.sensitivity(),
+        )
+    )

@@ -1,0 +1,66 @@
+"""What the tables of phrases have in common."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from itertools import islice
+
+import numpy as np
+import pandas as pd
+
+from dowhy_text.arrays import Array, Sparse, presence
+from dowhy_text.estimation.study import Study
+
+SAME_ROWS = 0.8  # the overlap at which two phrases are taken to say the same thing
+
+
+def rows_with(study: Study, keys: Sequence[str]) -> Sparse:
+    """Rows x keys: 1 where the phrase occurs."""
+    assert study.corpus is not None
+    return presence(study.corpus.mentions(keys))[study.sample.covariates.documents]
+
+
+def describe(study: Study, pair: tuple[int, int], keys: Sequence[str]) -> pd.DataFrame:
+    """Each phrase's frequency, and how rows with it differ from rows without.
+
+    `treatment_link` is the difference in the share treated. `outcome_link` is the difference in
+    mean outcome within arms. Neither is adjusted for other phrases.
+    """
+    names = ["phrase", "documents", "treatment_link", "outcome_link"]
+    if study.corpus is None or not keys:
+        return pd.DataFrame(columns=names).astype(
+            dict(zip(names, [object, int, float, float], strict=True))
+        )
+    sample, present = study.sample, rows_with(study, keys)
+    sizes, counts = sample.indicators.sum(axis=0), present.T @ sample.indicators
+    within_arms = sample.y - (sample.y @ sample.indicators / sizes)[sample.arms]
+    having, lacking = counts[:, pair], (sizes - counts)[:, pair]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        treatment = having[:, 0] / having.sum(axis=1) - lacking[:, 0] / lacking.sum(axis=1)
+        variation = (counts * (1 - counts / sizes)).sum(axis=1)
+        outcome = np.where(variation > 0, present.T @ within_arms / variation, np.nan)
+    columns = [
+        [study.corpus.label(key) for key in keys],
+        counts.sum(axis=1).astype(int),
+        treatment,
+        outcome,
+    ]
+    return pd.DataFrame(dict(zip(names, columns, strict=True)))
+
+
+def without_echoes(present: Sparse, ranked: Array, words: Array, limit: int) -> list[int]:
+    """The best-ranked columns, skipping any that shares a word and most rows with a better one."""
+
+    def distinct() -> Iterable[int]:
+        columns = present[:, ranked[: 20 * limit]]
+        overlap = (columns.T @ columns).toarray()
+        sizes, kept = overlap.diagonal(), list[int]()
+        for i, column in enumerate(ranked[: len(sizes)]):
+            own = set(words[column]) - {0}
+            if not any(
+                overlap[i, j] >= SAME_ROWS * sizes[i] and own & set(words[ranked[j]]) for j in kept
+            ):
+                kept.append(i)
+                yield int(column)
+
+    return list(islice(distinct(), limit))

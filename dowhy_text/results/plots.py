@@ -1,0 +1,170 @@
+"""Figures for the diagnostics. They are made without pyplot, so they need no display."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Iterable
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.text import Text
+
+BLUE, ORANGE, GREY = "#2166ac", "#d6801a", "#8a8f98"
+MAX_ROWS = 30
+MAX_LABEL = 40
+
+
+class Diagnostics(Protocol):
+    """The frames that are drawn."""
+
+    @property
+    def rows(self) -> pd.DataFrame: ...
+    @property
+    def overlap(self) -> pd.DataFrame: ...
+    @property
+    def balance(self) -> pd.DataFrame: ...
+    @property
+    def word_balance(self) -> pd.DataFrame: ...
+    @property
+    def estimators(self) -> pd.DataFrame: ...
+    @property
+    def stability(self) -> pd.DataFrame: ...
+
+
+class _Figure(Figure):
+    def _repr_png_(self) -> bytes:
+        """Lets a notebook show the figure even if pyplot was never imported."""
+        self.savefig(image := io.BytesIO(), format="png")
+        return image.getvalue()
+
+
+def _canvas(n_panels: int = 1, n_rows: int = 9, **options: Any) -> tuple[Figure, list[Axes]]:
+    figure = _Figure((7.5, 1.1 + 0.24 * max(n_rows, 4)), layout="constrained")
+    panels = list(figure.subplots(1, n_panels, squeeze=False, **options)[0])
+    for axes in panels:
+        axes.spines[["top", "right"]].set_visible(False)
+    return figure, panels
+
+
+def _literal(figure: Figure) -> Figure:
+    """Users' words are never mathematics, whatever dollar signs they hold."""
+    for text in figure.findobj(Text):
+        text.set(parse_math=False, usetex=False)
+    return figure
+
+
+def _name_rows(axes: Axes, names: Iterable[object]) -> np.ndarray:
+    labels = [s if len(s) <= MAX_LABEL else f"{s[: MAX_LABEL - 1]}…" for s in map(str, names)]
+    axes.set_yticks(range(len(labels)), labels)
+    axes.set_ylim(max(len(labels), 1) - 0.4, -0.6)
+    return np.arange(len(labels))
+
+
+def _by_arm(diagnostics: Diagnostics, column: str, label: str, edges: Any) -> tuple[Figure, Axes]:
+    figure, (axes,) = _canvas()
+    rows = diagnostics.rows
+    for arm, colour in zip(diagnostics.overlap.index, (ORANGE, BLUE), strict=True):
+        axes.hist(rows[column][rows.arm == arm], edges, color=colour, alpha=0.6, label=f"arm {arm}")
+    axes.set(xlabel=label, ylabel="rows")
+    axes.legend(frameon=False)
+    return figure, axes
+
+
+def plot_overlap(diagnostics: Diagnostics) -> Figure:
+    label = f"held-out propensity for arm {diagnostics.overlap.index[0]}"
+    figure, axes = _by_arm(diagnostics, "propensity", label, np.linspace(0, 1, 41))
+    for edge in (0.03, 0.97):
+        axes.axvline(edge, color=GREY, linestyle=":")
+    return _literal(figure)
+
+
+def plot_weights(diagnostics: Diagnostics) -> Figure:
+    edges = np.histogram_bin_edges(diagnostics.rows.weight, 40)
+    return _literal(_by_arm(diagnostics, "weight", "weight of a row", edges)[0])
+
+
+def plot_balance(diagnostics: Diagnostics) -> Figure:
+    table = pd.concat([diagnostics.balance, diagnostics.word_balance.rename('"{}"'.format)])
+    table = table.sort_values("before", key=abs, ascending=False).head(MAX_ROWS)
+    figure, (axes,) = _canvas(n_rows=len(table) + 1)
+    y = _name_rows(axes, table.index)
+    axes.axvspan(-0.1, 0.1, color=GREY, alpha=0.15, linewidth=0)
+    axes.hlines(y, table.before, table.after, color=GREY, linewidth=0.8)
+    axes.scatter(table.before, y, facecolor="white", edgecolor=ORANGE, label="before", zorder=2)
+    axes.scatter(table.after, y, color=BLUE, label="after", zorder=2)
+    axes.set_xlabel("standardised difference between the arms")
+    figure.legend(frameon=False, loc="outside upper right", ncols=2)
+    return _literal(figure)
+
+
+def plot_estimators(diagnostics: Diagnostics) -> Figure:
+    table = diagnostics.estimators.dropna(subset="effect")
+    figure, (axes,) = _canvas(n_rows=len(table) + 1)
+    y = _name_rows(axes, [name.upper() if len(name) < 5 else name for name in table.index])
+    colours = [GREY if name == "unadjusted" else BLUE for name in table.index]
+    axes.hlines(y, table.ci_low, table.ci_high, color=colours)
+    axes.scatter(table.effect, y, color=colours)
+    axes.axvline(0, color=GREY, linewidth=0.8)
+    axes.set_xlabel("effect, with 95% interval")
+    return _literal(figure)
+
+
+def plot_fit(diagnostics: Diagnostics) -> Figure:
+    """Observed against predicted, in tenths of the held-out predictions."""
+    figure, panels = _canvas(2, 10)
+    rows, (treated, control) = diagnostics.rows, diagnostics.overlap.index
+    is_treated = rows.arm == treated
+    expected = np.where(is_treated, rows.outcome_if_treated, rows.outcome_if_control)
+    compared = (is_treated | (rows.arm == control)).to_numpy()
+    series = {
+        "share treated": (rows.propensity.to_numpy(), is_treated.to_numpy()),
+        "outcome": (expected[compared], rows.outcome.to_numpy()[compared]),
+    }
+    for axes, (name, (predicted, observed)) in zip(panels, series.items(), strict=True):
+        tenths = np.array_split(np.argsort(predicted), 10)
+        x, y = ([values[own].mean() for own in tenths] for values in (predicted, observed))
+        axes.axline((x[0], x[0]), slope=1, color=GREY, linewidth=0.8)
+        axes.scatter(x, y, color=BLUE)
+        axes.set(xlabel=f"predicted {name}", ylabel="observed")
+    return _literal(figure)
+
+
+def plot_stability(diagnostics: Diagnostics) -> Figure:
+    table = diagnostics.stability
+    figure, (axes,) = _canvas(n_rows=len(table))
+    if len(table):
+        extent = (0.5, table.shape[1] + 0.5, len(table) - 0.5, -0.5)
+        image = axes.imshow(table, cmap="Blues", vmin=0, vmax=1, aspect="auto", extent=extent)
+        figure.colorbar(image, label="gate")
+    _name_rows(axes, table.index)
+    axes.set(xlabel="fold", xticks=range(1, table.shape[1] + 1))
+    return _literal(figure)
+
+
+def plot_rationale(top: pd.DataFrame) -> Figure:
+    figure, panels = _canvas(3, len(top), sharey=True)
+    y = _name_rows(panels[0], top.phrase)
+    colours = [BLUE if channel == "phrases" else GREY for channel in top.channel]
+    for axes, column in zip(panels, ("importance", "treatment_link", "outcome_link"), strict=True):
+        axes.barh(y, top[column], color=colours)
+        axes.axvline(0, color=GREY, linewidth=0.8)
+        axes.set_xlabel(column.replace("_", " "))
+    return _literal(figure)
+
+
+def plot_information(table: pd.DataFrame) -> Figure:
+    figure, (axes,) = _canvas(n_rows=12)
+    axes.axline((0, 0), slope=1, color=GREY, linewidth=0.8)
+    axes.scatter(
+        table.before, table.after, s=14, color=[BLUE if a else GREY for a in table.adjusted_for]
+    )
+    for rank, row in enumerate(table.head(3).itertuples()):
+        offset = (0, 6 + 10 * (rank % 2))
+        axes.annotate(
+            row.phrase, (row.before, row.after), offset, textcoords="offset points", ha="center"
+        )
+    axes.set(xlabel="information about the arm before matching", ylabel="after matching")
+    return _literal(figure)

@@ -1,0 +1,199 @@
+"""Which words were adjusted for."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import astuple
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from markupsafe import Markup
+
+from dowhy_text.arrays import presence
+from dowhy_text.estimation.crossfit import CrossFit
+from dowhy_text.options import check_integer
+from dowhy_text.results.phrase_tables import describe
+from dowhy_text.text.corpus import Corpus
+from dowhy_text.text.rules import COLUMN_BREAK
+from dowhy_text.text.spelling import tidy
+from dowhy_text.text.tfidf import content_words
+from dowhy_text.text.tokens import token_pattern
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+N_DOCUMENT_WORDS = 100
+CONSISTENT = 0.4  # the share of folds that must use a phrase for summaries to name it
+NEGLIGIBLE = 0.05  # of the top phrase's importance
+MIN_DOCUMENTS = 3  # a rarer word could identify someone
+
+
+class Shaded(Markup):
+    """Escaped HTML that a notebook shows as such."""
+
+    def _repr_html_(self) -> str:
+        return str(self)
+
+
+class Rationale:
+    """The phrases behind an estimate, pooled over folds."""
+
+    def __init__(self, fit: CrossFit, pair: tuple[int, int]) -> None:
+        self._fit, self._pair, self._study = fit, pair, fit.study
+        self._choices = [trained.choices for trained in fit.trained]
+
+    @cached_property
+    def _findings(self) -> pd.DataFrame:
+        """By channel, key and fold. A phrase in several concepts counts at its strongest."""
+        found = [
+            (fold, *astuple(finding))
+            for fold, choices in enumerate(self._choices)
+            for finding in choices.findings
+        ]
+        table = pd.DataFrame(found, columns=["fold", "key", "channel", "gate", "importance"])
+        table = table.astype({"gate": float, "importance": float})
+        return table.groupby(["channel", "key", "fold"]).max()
+
+    @property
+    def gates_by_fold(self) -> list[dict[str, float]]:
+        gates: list[dict[str, float]] = [{} for _ in self._choices]
+        for (_, key, fold), gate in self._findings.gate.items():
+            gates[fold][key] = gate
+        return gates
+
+    def _document_spreads(self) -> dict[str, float]:
+        """How much of the whole-document channel's spread goes with each word."""
+        corpus, sample = self._study.corpus, self._study.sample
+        if corpus is None or not any(s.whole_document for s in self._choices):
+            return {}
+        ids = content_words(corpus.counts, corpus.words)[0]
+        present = presence(corpus.counts[:, ids])[sample.covariates.documents]
+        channel, share = self._fit.predictions.contributions["document"], present.mean(axis=0)
+        covariance = present.T @ (channel - channel.mean()) / len(channel)
+        spreads = np.abs(covariance) / np.sqrt(share * (1 - share) + 1e-9) / (sample.y.std() or 1)
+        return {corpus.words[ids[i]]: spreads[i] for i in np.argsort(-spreads)[:N_DOCUMENT_WORDS]}
+
+    @cached_property
+    def _table(self) -> pd.DataFrame:
+        """Every phrase, most important first, indexed by key."""
+        corpus, n_folds = self._study.corpus, len(self._choices)
+        # Means over folds, in which a fold without the phrase counts 0.
+        table = (
+            self._findings.assign(folds=1.0).groupby(["channel", "key"]).sum() / n_folds
+        ).reset_index()
+        document = self._fit.predictions.contributions["document"]
+        table.loc[table.channel == "context", "importance"] *= document.std() / (
+            self._study.sample.y.std() or 1
+        )
+        open_share = np.mean([choices.whole_document for choices in self._choices])
+        entries = [
+            ("document", key, np.nan, spread, open_share)
+            for key, spread in self._document_spreads().items()
+        ]
+        table = pd.DataFrame([*table.itertuples(index=False), *entries], columns=table.columns)
+        table = table.astype({"importance": float, "gate": float, "folds": float})
+        table = table.sort_values(["importance", "key"], ascending=[False, True]).drop_duplicates(
+            "key"
+        )
+        table = table.loc[[corpus is not None and corpus.knows(key) for key in table.key]]
+        described = describe(self._study, self._pair, table.key.tolist()).set_index(table.key)
+        table = described.join(table.set_index("key"))
+        order = ["phrase", "importance", "channel", "gate", "folds", *described.columns[1:]]
+        return table.loc[table.documents > 0, order]
+
+    def top(self, k: int = 20) -> pd.DataFrame:
+        """The `k` phrases that mattered most.
+
+        `importance` is the spread that a phrase puts into the outcome, in its standard
+        deviations. `folds` is the share of folds that used the phrase. Where `channel` is
+        "phrases", a gate chose it. Where it is "document" or "context", the phrase is only the
+        most visible part of a channel that reads other words too.
+        """
+        check_integer("k", k, 0)
+        return self._table.head(k).reset_index(drop=True)
+
+    def notable(self, k: int, consistent: bool = False) -> pd.DataFrame:
+        """What summaries show: `top(k)` without the negligible, indexed by the phrases' keys."""
+        table = self._table[self._table.importance >= NEGLIGIBLE * self._table.importance.max()]
+        shown = (table.documents >= MIN_DOCUMENTS) & (table.folds >= CONSISTENT * consistent)
+        return table[shown].head(k)
+
+    @cached_property
+    def set_aside(self) -> pd.DataFrame:
+        """Phrases left out as instruments: they predict the treatment but not the outcome."""
+        folds = Counter(key for choices in self._choices for key in choices.phrases_set_aside)
+        table = describe(self._study, self._pair, list(folds))
+        table.insert(1, "folds", np.array(list(folds.values())) / len(self._choices))
+        table = table[(table.folds >= CONSISTENT) & (table.documents >= MIN_DOCUMENTS)]
+        return table.sort_values(["folds", "documents"], ascending=False, ignore_index=True)
+
+    @property
+    def columns_set_aside(self) -> list[str]:
+        """Tabular columns that CTAM treated as instruments, in any fold."""
+        places = {place for choices in self._choices for place in choices.columns_set_aside}
+        return [self._study.sample.covariates.names[place] for place in sorted(places)]
+
+    @cached_property
+    def channels(self) -> pd.DataFrame:
+        """How much of the arms' difference in outcome each channel explains away."""
+        indicators = self._study.sample.indicators[:, self._pair]
+        sources = self._fit.predictions.contributions
+        removed = np.array(list(sources.values())) @ (indicators / indicators.sum(axis=0)) @ [1, -1]
+        removed[np.abs(removed) < 1e-9 * self._study.sample.y.std()] = 0
+        share = np.abs(removed) / (np.abs(removed).sum() or 1)
+        return pd.DataFrame(
+            {"adjustment": removed, "share": share}, pd.Index(list(sources), name="channel")
+        )
+
+    def highlight(self, document: str | Sequence[str]) -> Shaded:
+        """A document (or one string for each text column) as HTML, shaded by importance."""
+        if self._study.corpus is None:
+            raise ValueError("This estimate did not use text, so there is nothing to shade.")
+        parts = [document] if isinstance(document, str) else list(document)
+        text = tidy(f" {COLUMN_BREAK} ".join(part.replace(COLUMN_BREAK, " ") for part in parts))
+        corpus = Corpus([text], self._study.corpus.reading)
+        shades = np.zeros(len(corpus.ids))
+        for key, importance in (
+            self._table.importance / (self._table.importance.max() or 1)
+        ).items():
+            for offset in range(len(key.partition("|")[0].split())):
+                np.maximum.at(shades, corpus.occurrences(key) + offset, importance)
+        mark = Markup('<mark style="color:inherit;background:rgba(240,150,20,{:.2f})">{}</mark>')
+        pieces, done = [], 0
+        for token, shade in zip(
+            token_pattern(corpus.reading.rules).finditer(text), shades, strict=False
+        ):
+            if shade > 0.02:
+                pieces += [text[done : token.start()], mark.format(0.15 + 0.75 * shade, token[0])]
+                done = token.end()
+        return Shaded(Markup().join([*pieces, text[done:]]).replace(COLUMN_BREAK, "¶"))
+
+    def plot(self, k: int = 20) -> Figure:
+        """The top phrases' importance, and their links to treatment and outcome."""
+        from dowhy_text.results.plots import plot_rationale
+
+        return plot_rationale(self.notable(k))
+
+    def summary(self, k: int = 8) -> str:
+        if self._study.corpus is None:
+            return "No text was used."
+        share, notable = self.channels.share, self.notable(len(self._table), consistent=True)
+        lines = []
+        for channel, heading in (
+            ("phrases", f"Phrases adjusted for ({share['phrases']:.0%} of the adjustment)"),
+            ("document", f"The whole document ({share['document']:.0%} of it), most visibly"),
+            ("context", f"Words in context ({share['document']:.0%}; each carries its window)"),
+        ):
+            if len(own := notable[notable.channel == channel]):
+                lines.append(f"{heading}: {', '.join(own.phrase.head(k))}")
+        if not lines:
+            lines.append("No phrase in the text was consistently related to the outcome.")
+        if len(self.set_aside):
+            lines.append(f"Set aside as instruments: {', '.join(self.set_aside.phrase.head(k))}")
+        return "\n".join(lines)
+
+    def __repr__(self) -> str:
+        return self.summary()

@@ -1,0 +1,163 @@
+"""Everything that follows from one fit, whichever host it came through."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from dowhy_text.estimation.contrast import Contrast
+from dowhy_text.estimation.matching import Matching
+from dowhy_text.files import write_atomically
+from dowhy_text.results.diagnostics import Diagnostics
+from dowhy_text.results.matches import Matches
+from dowhy_text.results.rationale import Rationale
+from dowhy_text.stats.sensitivity import Sensitivity
+from dowhy_text.storage.fitted_model import FittedModel
+
+
+class Result:
+    def __init__(self, contrast: Contrast, level: float = 0.95) -> None:
+        self.contrast, self.level = contrast, level
+
+    @cached_property
+    def rationale(self) -> Rationale:
+        return Rationale(self.contrast.fit, self.contrast.pair)
+
+    @cached_property
+    def diagnostics(self) -> Diagnostics:
+        return Diagnostics(self.contrast, self.rationale)
+
+    @cached_property
+    def matches(self) -> Matches:
+        matching = self.contrast.fit.scorings.get("matching", [None])[0]
+        if not isinstance(matching, Matching):
+            raise AttributeError("Only CTAM makes matches. Use method_name='backdoor.ctam'.")
+        return Matches(self.contrast, self.rationale, matching)
+
+    @property
+    def summary(self) -> pd.DataFrame:
+        return pd.DataFrame([self.contrast.inference.row()], [self.estimand])
+
+    @property
+    def estimand(self) -> str:
+        return self.contrast.estimand.name + " within the caliper" * bool(
+            self.contrast.left_out.any()
+        )
+
+    @property
+    def title(self) -> str:
+        study = self.contrast.fit.study
+        treated, control = (study.arms.shown[arm] for arm in self.contrast.pair)
+        return (
+            f"Effect of {study.arms.name} = {treated}, against {control}, on {study.outcome_name}"
+        )
+
+    def headline(self) -> str:
+        inference = self.contrast.inference
+        if self.contrast.obstacle:
+            return f"{self.estimand}: not identified"
+        low, high = inference.interval(self.level)
+        p_value = "< 0.001" if inference.p_value < 0.001 else f"= {inference.p_value:.3f}"
+        return (
+            f"{self.estimand}: {inference.value:.4g} ({100 * self.level:g}% interval {low:.4g} to "
+            f"{high:.4g}; standard error {inference.std_error:.3g}; p {p_value})"
+        )
+
+    def design(self) -> dict[str, str]:
+        """How the estimate was made."""
+        fit, study = self.contrast.fit, self.contrast.fit.study
+        method, score = fit.method, self.contrast.score_name
+        score = score if score == "matching" else score.upper()
+        facts = {
+            "Method": f"{method.title}, {score}, "
+            f"{len(fit.repeats[0].trained)} folds"
+            + f", {len(fit.repeats)} repeats"
+            * (len(fit.repeats) > 1),
+            "Rows": f"{len(study.sample):,}"
+            + ("" if study.groups is None else f" in {study.groups.max() + 1:,} groups"),
+            "Text": ", ".join(map(str, study.schema.text)),
+            "Table": ", ".join(str(column.name) for column in study.schema.table.columns),
+            "Constant, so unused": ", ".join(
+                str(c) for c in study.confounders if c not in study.schema.columns
+            ),
+            "Columns set aside as instruments": ", ".join(self.rationale.columns_set_aside),
+            "Excluded": ", ".join(method.excluded_terms()),
+        }
+        return {name: fact for name, fact in facts.items() if fact}
+
+    def __str__(self) -> str:
+        lines = [f"*** {self.title} ***", self.headline()]
+        lines += [f"Unadjusted difference: {self.contrast.unadjusted.value:.4g}", ""]
+        lines += [f"{name}: {fact}" for name, fact in self.design().items()]
+        lines += [self.rationale.summary(), repr(self.diagnostics)]
+        lines += [f"! {concern}" for concern in self.diagnostics.concerns()]
+        return "\n".join(lines)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.headline()}>"
+
+    def _repr_html_(self) -> str:
+        from dowhy_text.results.page import render_card
+
+        return render_card(self)
+
+    def explanation(self) -> str:
+        """The estimate in plain sentences."""
+        study, inference = self.contrast.fit.study, self.contrast.inference
+        if self.contrast.obstacle:
+            return self.headline()
+        treated, control = (study.arms.shown[arm] for arm in self.contrast.pair)
+        low, high = inference.interval(self.level)
+        direction = "lower" if inference.value < 0 else "higher"
+        return " ".join(
+            [
+                f"With {study.arms.name} = {treated} and not {control}, {study.outcome_name} is on "
+                f"average {abs(inference.value):.3g} {direction} "
+                f"({self.estimand}; {100 * self.level:g}% interval {low:.3g} to {high:.3g}"
+                f"{', which includes no effect' * (low <= 0 <= high)}).",
+                f"Before adjustment the arms differed by {self.contrast.unadjusted.value:.3g}.",
+                "This is a causal effect only if all that drives both is in the adjusted columns.",
+            ]
+        )
+
+    def sensitivity(
+        self, outcome_share: float = 0.05, treatment_share: float = 0.05, level: float = 0.95
+    ) -> Sensitivity:
+        """Bounds on the effect under an unobserved confounder that explains these shares of what
+        is left of the outcome and of the treatment (more exactly, of its Riesz representer)."""
+        return self.contrast.sensitivity(outcome_share, treatment_share, level)
+
+    def report(
+        self,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        refutations: Iterable[Any] = (),
+        documents: int = 0,
+    ) -> str:
+        """One self-contained HTML page, also written to `path` if given.
+
+        It names phrases, but holds whole documents only if `documents` asks for some.
+        """
+        from dowhy_text.results.page import render_page
+
+        page = render_page(self, refutations, documents)
+        if path is not None:
+            write_atomically(path, page.encode("utf-8", "replace"))
+        return page
+
+    @property
+    def model(self) -> FittedModel:
+        """The fitted model, without the data."""
+        fit, contrast = self.contrast.fit, self.contrast
+        phrases = {str(name): column.tolist() for name, column in self.rationale.top(200).items()}
+        facts = self.design() | {"Estimand": self.estimand, "Title": self.title}
+        parts = fit.study.schema, fit.study.arms, contrast.pair, fit.models
+        return FittedModel(*parts, contrast.inference, contrast.obstacle, facts, phrases)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fitted model to one file, for `dowhy_text.load`."""
+        self.model.save(path)

@@ -1,0 +1,1 @@
+"""Choose what to adjust for: concepts, curves and products, less the instruments."""

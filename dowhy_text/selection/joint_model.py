@@ -1,0 +1,250 @@
+"""A linear model of outcome and treatment, cheap enough to refit after every step of a search."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from dowhy_text.arrays import Array
+from dowhy_text.channels.design import Column, Design, Role, Term
+from dowhy_text.inputs.sample import Sample
+from dowhy_text.stats.regression import best_ridge, repetition, surprise
+
+OUTLIER = 5.0  # residuals beyond this many standard deviations count as this many
+JITTER = 0.02  # a ridge of a fiftieth of a row, which only keeps copied columns solvable
+MIN_NOVELTY = 0.002  # of a candidate's size: rounding makes less than this look like evidence
+CLASS_FLOOR = 0.1  # of a class's share: a linear model's chances can reach zero, and logs must not
+RIDGE_THRESHOLD = 4.0  # held-out nats at which the blocks enter: odds of 50 to 1
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """The design's RIDGE blocks, side by side."""
+
+    features: Array
+    weights: Array
+
+    @cached_property
+    def gram(self) -> Array:
+        scaled = self.features * np.sqrt(self.weights, dtype=np.float32)[:, None]
+        return (scaled.T @ scaled).astype(float)
+
+
+@dataclass(frozen=True)
+class Ridge:
+    """A ridge on the blocks, at one penalty."""
+
+    blocks: Blocks
+    penalty: float
+
+    @cached_property
+    def inverse(self) -> Array:
+        gram = self.blocks.gram
+        return np.linalg.inv(gram + self.penalty * np.eye(len(gram)))
+
+    def project(self, values: Array) -> Array:
+        return self.blocks.features.T @ (self.blocks.weights[:, None] * values).astype(np.float32)
+
+    def expand(self, coef: Array) -> Array:
+        return self.blocks.features @ coef.astype(np.float32)
+
+
+@dataclass(frozen=True)
+class Equation:
+    """The fit to the outcome, or to the arm indicators."""
+
+    terms: list[Term]
+    matrix: Array
+    coef: Array  # terms x targets
+    covariance: Array  # of coef, per unit of noise variance
+    unexplained: Array  # what the terms leave: the residual plus the ridge's part
+    residual: Array
+    weights: Array
+    units: Array | None
+    indicators: Array | None  # the targets, if they are classes
+
+    @cached_property
+    def repeats(self) -> Array:
+        """For each target, how many times over the rows of a unit repeat each other."""
+        ones, weighted = np.ones((len(self.weights), 1)), self.weights * self.residual.T
+        return np.array(
+            [1.0 if self.units is None else repetition(ones, r, self.units) for r in weighted]
+        )
+
+    @cached_property
+    def scale(self) -> Array:
+        """The noise level, raised so that repeated evidence counts once."""
+        freedom = np.maximum(len(self.weights) / self.repeats - len(self.terms), 1)
+        return np.sqrt(((self.weights[:, None] * self.residual) ** 2).sum(axis=0) / freedom) + 1e-3
+
+    @cached_property
+    def standard(self) -> Array:
+        clipped = np.clip(self.residual / self.scale, -OUTLIER, OUTLIER)
+        return clipped - self.weights @ clipped / len(clipped)
+
+    @cached_property
+    def skew(self) -> Array:
+        squares = self.standard**2
+        return (squares * self.standard).sum(axis=0) / (squares.sum(axis=0) + 1e-9)
+
+    @property
+    def with_ridge(self) -> Array:
+        """The terms' columns, and the ridge's part as one more for each target."""
+        return np.hstack([self.matrix, self.unexplained - self.residual])
+
+    def gain(self, candidates: Array, squares: Array) -> Array:
+        """Nats gained by adding each candidate column, dense or sparse, to this equation."""
+        overlap = candidates.T @ (self.weights[:, None] * self.matrix)
+        size = squares.T @ self.weights
+        novel = size - np.einsum("ij,ij->i", overlap @ self.covariance, overlap)
+        totals = candidates.T @ (self.weights[:, None] * self.standard)
+        # Where a candidate's rows are noisier than the rest, judge it by their noise.
+        noise = squares.T @ (self.weights[:, None] * self.standard**2)
+        noise = (noise - totals**2 / np.maximum(novel, 1)[:, None]) / np.maximum(size, 1)[:, None]
+        variance = np.maximum(novel, 0.5 + MIN_NOVELTY * size)[:, None] * np.maximum(noise, 1)
+        return surprise(totals, variance, self.skew).sum(axis=1)
+
+    @cached_property
+    def _own_class(self) -> tuple[Array, Array, Array]:
+        """How a row's own class moves with each target, its fitted chance, and a floor for that."""
+        assert self.indicators is not None
+        in_first = 1 - self.indicators.sum(axis=1, keepdims=True)
+        signs, classes = self.indicators - in_first, np.hstack([in_first, self.indicators])
+        floor = CLASS_FLOOR * classes @ classes.mean(axis=0)
+        return signs, 1 - (signs * self.residual).sum(axis=1), floor
+
+    def switch_gain(self, slope: Array, now: Array) -> Array:
+        """For each row, the log-likelihood ratio of a column at 1 to the column at 0."""
+        if self.indicators is None or not slope.size:
+            slope = slope / self.scale
+            return (slope * (self.standard + (now - 0.5) * slope)).sum(axis=1)
+        signs, chance, floor = self._own_class
+        step = (signs * slope).sum(axis=1)
+        on, off = (np.clip(chance + (end - now[:, 0]) * step, floor, 1) for end in (1, 0))
+        return np.log(on / off) / self.repeats.mean()
+
+    def support(self, terms: Collection[Term]) -> float:
+        """Nats lost by dropping some terms."""
+        at = [j for j, term in enumerate(self.terms) if term in terms]
+        coef = self.coef[at] / self.scale
+        return float(np.sum(coef * np.linalg.solve(self.covariance[np.ix_(at, at)], coef)) / 2)
+
+
+@dataclass(frozen=True)
+class JointModel:
+    """Both equations share the terms, except that those with an arm in them skip the treatment's.
+
+    It never changes. Each variation is a new model, which is fitted when first read.
+    """
+
+    sample: Sample
+    design: Design
+    terms: tuple[Term, ...]
+    arms: tuple[str, ...]  # the indicators of all arms but the first
+    units: Array | None  # numbered from 0; None if each row is its own
+    blocks: Blocks
+    ridge: Ridge | None = None
+
+    @classmethod
+    def start(cls, sample: Sample, design: Design) -> JointModel:
+        """The arms and the required columns."""
+        arms = {
+            f"arm/{arm}": Column(sample.indicators[:, arm], "arm", Role.ARM)
+            for arm in range(1, sample.n_arms)
+        }
+        design = Design(len(sample), arms) | design
+        terms = ((), *((name,) for name in design.named(Role.ARM, Role.REQUIRED)))
+        units, codes = np.unique(sample.units, return_inverse=True)
+        parts = [design[name] for name in design.named(Role.RIDGE)]
+        features = np.hstack([np.zeros((len(sample), 0), np.float32), *parts])
+        shared = codes if len(units) < len(sample) else None
+        return cls(sample, design, terms, tuple(arms), shared, Blocks(features, sample.weights))
+
+    def has_arm(self, term: Term) -> bool:
+        return any(name in self.arms for name in term)
+
+    def with_term(self, term: Term) -> JointModel:
+        return replace(self, terms=(*self.terms, term))
+
+    def with_columns(self, design: Design) -> JointModel:
+        """With new columns, or new values for old ones."""
+        return replace(self, design=self.design | design)
+
+    def without_terms(self, terms: Collection[Term]) -> JointModel:
+        return replace(self, terms=tuple(term for term in self.terms if term not in terms))
+
+    def without_columns(self, names: Collection[str]) -> JointModel:
+        terms = tuple(term for term in self.terms if not any(name in names for name in term))
+        return replace(self, design=self.design.without(names), terms=terms)
+
+    def with_ridge(self, penalty: float | None) -> JointModel:
+        return replace(self, ridge=None if penalty is None else Ridge(self.blocks, penalty))
+
+    @cached_property
+    def equations(self) -> tuple[Equation, Equation]:
+        weights, ridge = self.sample.weights, self.ridge
+        matrix = self.design.products(self.terms)
+        both = np.column_stack([matrix, self.sample.y, self.sample.indicators[:, 1:]])
+        moments = both.T @ (weights[:, None] * both)
+        if ridge is not None:
+            projected = ridge.project(both)
+            ridge_coef = ridge.inverse @ projected
+            moments -= projected.T @ ridge_coef
+
+        def equation(at: list[int], of: list[int], classes: bool) -> Equation:
+            covariance = np.linalg.inv(moments[np.ix_(at, at)] + JITTER * np.eye(len(at)))
+            coef, own = covariance @ moments[np.ix_(at, of)], matrix[:, at]
+            residual = unexplained = both[:, of] - own @ coef
+            if ridge is not None:
+                residual = unexplained - ridge.expand(ridge_coef[:, of] - ridge_coef[:, at] @ coef)
+            fitted = [self.terms[j] for j in at], own, coef, covariance, unexplained, residual
+            return Equation(*fitted, weights, self.units, both[:, of] if classes else None)
+
+        p = len(self.terms)
+        armless = [j for j, term in enumerate(self.terms) if not self.has_arm(term)]
+        return (
+            equation(list(range(p)), [p], self.sample.outcome.binary),
+            equation(armless, list(range(p + 1, both.shape[1])), True),
+        )
+
+    @property
+    def outcome(self) -> Equation:
+        return self.equations[0]
+
+    @property
+    def treatment(self) -> Equation:
+        return self.equations[1]
+
+    def support(self, terms: Collection[Term]) -> float:
+        return sum(equation.support(terms) for equation in self.equations)
+
+    def slope(self, equation: Equation, name: str) -> Array:
+        """Rows x targets: how an equation's prediction moves when a column goes from 0 to 1."""
+        at = [j for j, term in enumerate(equation.terms) if name in term]
+        partners = [tuple(other for other in equation.terms[j] if other != name) for j in at]
+        return self.design.products(partners) @ equation.coef[at]
+
+    def switch_gain(self, name: str) -> Array:
+        """For each row, the nats gained by having a 0/1 column at 1 and not at 0."""
+        now = self.design[name][:, None]
+        outcome, treatment = (e.switch_gain(self.slope(e, name), now) for e in self.equations)
+        return (outcome + treatment) * self.sample.weights
+
+    @cached_property
+    def best_ridge(self) -> tuple[float, float]:
+        """The best penalty for the blocks, and their held-out gain on the outcome."""
+        if not self.blocks.features.shape[1]:
+            return np.inf, 0.0
+        unexplained = self.outcome.unexplained[:, 0]
+        limit = OUTLIER * (unexplained.std() + 1e-9)
+        clipped, sample = np.clip(unexplained, -limit, limit), self.sample
+        centred = clipped - clipped.mean()
+        return best_ridge(self.blocks.features, centred, sample.weights, sample.units)
+
+    def with_best_ridge(self) -> JointModel:
+        """With the blocks if held-out loss wants them, and otherwise without."""
+        penalty, gain = self.best_ridge
+        return self.with_ridge(penalty if gain > RIDGE_THRESHOLD else None)

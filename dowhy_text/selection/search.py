@@ -1,0 +1,181 @@
+"""The search for concepts: sets of phrases, of which any one means the same for T and Y.
+
+It is greedy. Each step founds a concept or widens one, if that gains more log-likelihood than the
+phrase's prior improbability costs.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from dowhy_text.arrays import Array
+from dowhy_text.channels.design import Column, Design, Role
+from dowhy_text.selection.candidates import Candidates
+from dowhy_text.selection.joint_model import RIDGE_THRESHOLD, JointModel
+from dowhy_text.stats.regression import surprise
+
+# Limits on the work. Text that needs more is diffuse, which is the ridge's job.
+MAX_CONCEPTS, ROWS_PER_CONCEPT = 64, 10
+MAX_ROUNDS, STEPS_PER_ROUND = 10, 16
+POOL = 40  # candidates that each screen passes on
+SCREEN_SHARE = 0.5  # of its cost: correlation with the model hides part of a gain from the screen
+MIN_ROWS_TO_JOIN, MIN_ROWS_TO_FOUND = 1.5, 2.5  # one outlier must not make a concept
+WIDENING_DISCOUNT = 2.0  # nats: a concept is more likely to have another name than to be new
+EXCEPTION = -3.0  # nats at which a word leaves the family that brought it in: odds of 20 to 1
+# What is in stays in for less than it cost, so that nothing goes in and out.
+ENTRY_RENT, CONCEPT_RENT = 0.6, 0.8
+# Words only stand in for topics when the ridge gains this many times the best word's gain.
+STAND_IN = 3.0
+
+Concept = Mapping[int, Array]  # each candidate that joined it -> the phrases that it brought
+
+
+def members(concept: Concept) -> Array:
+    return np.unique(np.concatenate(list(concept.values())))
+
+
+@dataclass(frozen=True)
+class Search:
+    """The state of the search. Each step returns a new one, or this one if it changed nothing."""
+
+    model: JointModel
+    candidates: Candidates
+    concepts: Mapping[str, Concept] = field(default_factory=dict)  # by the model's column
+    taken: frozenset[tuple[int, str | None]] = frozenset()  # no step is taken twice, so it ends
+
+    def with_concept(self, name: str, concept: Concept) -> Search:
+        if not concept:
+            concepts = {other: own for other, own in self.concepts.items() if other != name}
+            return replace(self, model=self.model.without_columns([name]), concepts=concepts)
+        mentioned = (self.candidates.hits(members(concept)) > 0) * 1.0
+        column = Column(mentioned, "phrases", Role.CONCEPT)
+        model = self.model.with_columns(Design(len(mentioned), {name: column}))
+        model = model if name in self.concepts else model.with_term((name,))
+        return replace(self, model=model, concepts={**self.concepts, name: concept})
+
+    def widening_gains(self) -> Array:
+        """Rows x concepts: the gain if a row that lacks the concept came to have it."""
+        model = self.model
+        gains = [model.switch_gain(name) * (1 - model.design[name]) for name in self.concepts]
+        return np.array(gains).reshape(len(gains), len(model.sample)).T
+
+
+def search_concepts(
+    model: JointModel, candidates: Candidates, revise: Callable[[JointModel], JointModel]
+) -> Search:
+    """`revise` adds and drops the model's other terms, between rounds."""
+    search = Search(model, candidates)
+    for _ in range(MAX_ROUNDS):
+        pruned = _prune(_grow(search, _screen(search)))
+        model = revise(pruned.model)
+        settled = pruned is search and model.terms == pruned.model.terms
+        # The blocks enter last, so that they cannot take up what a few phrases explain.
+        if model.ridge is not None:
+            model = model.with_best_ridge()
+        elif settled and model.best_ridge[1] > RIDGE_THRESHOLD:
+            model, settled = model.with_best_ridge(), False
+        search = replace(pruned, model=model)
+        if settled:
+            break
+    return search
+
+
+def _screen(search: Search) -> Array:
+    """One pass over all candidates, for those worth an exact look."""
+    model, candidates = search.model, search.candidates
+    residuals = np.hstack([equation.standard for equation in model.equations])
+    weighted = model.sample.weights[:, None] * residuals
+    usable = np.flatnonzero(candidates.frequency >= MIN_ROWS_TO_JOIN)
+    totals = candidates.totals(np.hstack([weighted, search.widening_gains()]))[usable]
+    size, cost = candidates.frequency[usable], candidates.cost[usable]
+    variance = size * np.maximum(1 - size / len(residuals), 0.05)
+    skew = np.concatenate([equation.skew for equation in model.equations])
+    founding = surprise(totals[:, : len(skew)], variance[:, None], skew)
+    widening = totals[:, len(skew) :].max(axis=1, initial=-np.inf)
+    pool = []
+    for gain in (founding[:, 0], founding.sum(axis=1), widening):
+        hopeful = np.flatnonzero(gain > SCREEN_SHARE * cost)
+        ranked = usable[hopeful[np.argsort((cost - gain)[hopeful], kind="stable")]]
+        is_family = ranked >= candidates.n_phrases
+        pool += [ranked[~is_family][:POOL], ranked[is_family][:POOL]]
+    return np.unique(np.concatenate(pool))
+
+
+def _grow(search: Search, pool: Array) -> Search:
+    if not len(pool):
+        return search
+    candidates, sample = search.candidates, search.model.sample
+    columns, cost = candidates.columns(pool), candidates.cost[pool]
+    room = min(MAX_CONCEPTS, len(sample) // ROWS_PER_CONCEPT)
+    too_rare = candidates.frequency[pool] < MIN_ROWS_TO_FOUND
+    for step in range(STEPS_PER_ROUND):
+        model, targets = search.model, [None, *search.concepts]
+        founding = np.sum([equation.gain(columns, columns) for equation in model.equations], axis=0)
+        founding -= sample.n_arms / 2  # what its coefficients gain by chance
+        founding[too_rare | (len(search.concepts) >= room)] = -np.inf
+        widening = columns.T @ search.widening_gains() + WIDENING_DISCOUNT
+        gains = np.column_stack([founding, widening]) - cost[:, None]
+        for candidate, name in search.taken:
+            if name in targets:
+                gains[pool == candidate, targets.index(name)] = -np.inf
+        i, k = np.unravel_index(np.argmax(gains), gains.shape)
+        if gains[i, k] <= 0:
+            break
+        due = model.ridge is None and step % 4 == 3  # not at every step, as it is the dearer test
+        if due and model.best_ridge[1] > STAND_IN * gains[i, k] + 4 * RIDGE_THRESHOLD:
+            return replace(search, model=model.with_best_ridge())
+        search = _join(search, int(pool[i]), targets[k])
+    return search
+
+
+def _join(search: Search, candidate: int, name: str | None) -> Search:
+    """Add a candidate to a concept, or to a new one."""
+    search = replace(search, taken=search.taken | {(candidate, name)})
+    name = name or f"phrases/concept {len(search.taken)}"
+    entry = {candidate: search.candidates.members_of(candidate)}
+    search = search.with_concept(name, {**search.concepts.get(name, {}), **entry})
+    return _prune_members(search, name) if candidate >= search.candidates.n_phrases else search
+
+
+def _prune_members(search: Search, name: str) -> Search:
+    """Drop a family's exceptions, or else the one entry that least earns its place."""
+    concept, candidates = search.concepts[name], search.candidates
+    if len(members(concept)) == 1:
+        return search
+    gain, hits = search.model.switch_gain(name), candidates.hits(members(concept))
+    narrowed = {}
+    for candidate, phrases in concept.items():
+        if candidate >= candidates.n_phrases:
+            kept = candidates.present[phrases] @ (gain * (hits == 1)) > EXCEPTION
+            if kept.any() and not kept.all():
+                narrowed[candidate] = phrases[kept]
+    if narrowed:
+        return search.with_concept(name, {**concept, **narrowed})
+    if len(concept) == 1:
+        return search
+    covers = {candidate: candidates.hits(phrases) > 0 for candidate, phrases in concept.items()}
+    alone = gain * (np.sum(list(covers.values()), axis=0) == 1)
+    margins = {c: alone @ cover - ENTRY_RENT * candidates.cost[c] for c, cover in covers.items()}
+    if margins[worst := min(margins, key=margins.__getitem__)] >= 0:
+        return search
+    return search.with_concept(name, {c: own for c, own in concept.items() if c != worst})
+
+
+def _prune(search: Search) -> Search:
+    for name in search.concepts:
+        while (pruned := _prune_members(search, name)) is not search:
+            search = pruned
+    while search.concepts:
+        model, cost = search.model, search.candidates.cost
+        margins = {
+            name: model.support([term for term in model.terms if name in term])
+            - CONCEPT_RENT * cost[list(concept)].min()
+            for name, concept in search.concepts.items()
+        }
+        if margins[worst := min(margins, key=margins.__getitem__)] > 0:
+            break
+        search = search.with_concept(worst, {})
+    return search

@@ -1,0 +1,78 @@
+"""The steps of selection, in order."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dowhy_text.channels.design import Design
+from dowhy_text.channels.phrases import Gates, Phrases
+from dowhy_text.inputs.sample import Sample
+from dowhy_text.selection.candidates import Candidates
+from dowhy_text.selection.instruments import find_instruments, suspect_columns, without
+from dowhy_text.selection.joint_model import JointModel
+from dowhy_text.selection.log_scale import on_log_scale
+from dowhy_text.selection.search import Search, members, search_concepts
+from dowhy_text.selection.terms import revise_terms
+
+
+@dataclass(frozen=True)
+class Selection:
+    model: JointModel  # what is to be adjusted for
+    with_instruments: JointModel
+    phrases: Phrases | None
+    phrases_set_aside: list[str]  # keys
+    columns_set_aside: list[str]
+
+
+def _as_found(search: Search, names: list[str]) -> Phrases:
+    """The search's own phrases, each fully open."""
+    found = [(p, k) for k, name in enumerate(names) for p in members(search.concepts[name])]
+    keys = [search.candidates.corpus.key(phrase) for phrase, _ in found]
+    return Phrases(names, Gates(keys, np.array([k for _, k in found]), np.ones(len(keys))), None)
+
+
+def _keys(search: Search, names: list[str]) -> list[str]:
+    candidates = search.candidates
+    phrases = [phrase for name in names for phrase in members(search.concepts[name])]
+    return list(dict.fromkeys(candidates.corpus.key(p) for p in phrases if candidates.frequency[p]))
+
+
+def select(
+    sample: Sample,
+    design: Design,
+    train_selector: Callable[[Search, list[str]], Phrases],
+    doubt_table: bool,
+    off: frozenset[str],
+) -> Selection:
+    """Choose from a standardised sample. If `doubt_table`, its columns too can be instruments."""
+    revise = (lambda model: model) if "terms" in off else revise_terms
+
+    def instruments_of(model: JointModel, concepts: list[str]) -> list[str]:
+        suspects = suspect_columns(model) if doubt_table else []
+        return [] if "instruments" in off else find_instruments(model, concepts + suspects)
+
+    model, corpus = JointModel.start(sample, design), sample.covariates.corpus
+    if corpus is None or "search" in off:
+        model = revise(model).with_best_ridge()
+        columns = instruments_of(model, [])
+        return Selection(without(model, columns), model, None, [], columns)
+
+    candidates = Candidates.of(corpus, sample)
+    search = search_concepts(model, candidates, revise)
+    if "log scale" not in off and (logged := on_log_scale(search.model)) is not None:
+        search = search_concepts(replace(model, sample=logged), candidates, revise)
+
+    instruments = instruments_of(search.model, list(search.concepts))
+    model, phrases = without(search.model, instruments), None
+    if kept := [name for name in search.concepts if name not in instruments]:
+        gate = _as_found if "selector" in off else train_selector
+        phrases = gate(replace(search, model=model), kept)
+        model = model.with_columns(phrases.transform(sample.covariates))
+    model = revise(replace(model, sample=sample))  # learners work on the outcome's own scale
+    model = model if model.ridge is None else model.with_best_ridge()
+    aside = _keys(search, [name for name in instruments if name in search.concepts])
+    columns = [name for name in instruments if name not in search.concepts]
+    return Selection(model, search.model, phrases, aside, columns)

@@ -1,0 +1,1 @@
+"""Fitted models, their file format, and its upgrades."""

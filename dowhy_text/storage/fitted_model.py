@@ -1,0 +1,72 @@
+"""A fitted model without its data: predict with it, save it and load it."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from dowhy_text.arrays import Array
+from dowhy_text.estimation.identification import not_identified
+from dowhy_text.estimation.nuisances import FoldModel, Predictions, predict_new
+from dowhy_text.inputs.schema import Schema
+from dowhy_text.inputs.treatment import Arms
+from dowhy_text.stats.scores import Inference
+from dowhy_text.storage.model_file import write_part
+from dowhy_text.stored import stored
+
+
+@stored("model")
+@dataclass(frozen=True, repr=False)
+class FittedModel:
+    schema: Schema
+    arms: Arms
+    pair: tuple[int, int]
+    models: list[FoldModel]
+    inference: Inference
+    obstacle: str | None
+    facts: dict[str, str]
+    phrases: dict[str, list[object]]
+
+    @property
+    def summary(self) -> pd.DataFrame:
+        """The estimate on the training data."""
+        return pd.DataFrame([self.inference.row()], [self.facts["Estimand"]])
+
+    def top(self, k: int = 20) -> pd.DataFrame:
+        """As `rationale.top` was, up to 200 phrases."""
+        return pd.DataFrame(self.phrases).head(k)
+
+    def _predict(self, rows: pd.DataFrame) -> Predictions:
+        return predict_new(self.models, self.schema.covariates(rows))
+
+    def predict(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Each arm's propensity and expected outcome, for rows that were not trained on."""
+        predictions = self._predict(rows)
+        columns = pd.MultiIndex.from_product([["propensity", "outcome"], self.arms.shown])
+        return pd.DataFrame(
+            np.hstack([predictions.propensity, predictions.outcome]), rows.index, columns
+        )
+
+    def effect(
+        self, rows: pd.DataFrame, treatment_value: object = None, control_value: object = None
+    ) -> Array:
+        """One effect a row. The arms default to those that the estimate compared."""
+        if self.obstacle:
+            raise ValueError(not_identified(self.obstacle))
+        given = zip((treatment_value, control_value), self.pair, strict=True)
+        pair = self.arms.pair(
+            *(self.arms.labels[arm] if value is None else value for value, arm in given)
+        )
+        return self._predict(rows).adjusted[:, pair] @ [1, -1]
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        reading = self.schema.reading and replace(
+            self.schema.reading, device="auto", cache_dir=None
+        )
+        write_part(replace(self, schema=replace(self.schema, reading=reading)), path)
+
+    def __repr__(self) -> str:
+        return f"<FittedModel: {self.facts['Title']}; {self.facts['Method']}>"

@@ -1,0 +1,23 @@
+"""The parts that a model file can hold.
+
+A part is a frozen dataclass, whose fields are its state. The file knows it by the kind given to
+`stored`, so its class can move or be renamed. A new field needs a default that keeps old files
+meaning what they did; any other change of fields needs a new format version.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TypeVar
+
+Part = TypeVar("Part", bound=type)
+
+PARTS: dict[str, type] = {}  # reading builds these and nothing else, so a file cannot run code
+
+
+def stored(kind: str) -> Callable[[Part], Part]:
+    def register(part: Part) -> Part:
+        PARTS[kind] = part
+        return part
+
+    return register
