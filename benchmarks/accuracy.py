@@ -1,14 +1,16 @@
-"""Score estimators on the scenarios.
+"""Score estimators on boards of scenarios.
 
-    python -m benchmarks.accuracy catr ctam econml boosting lasso tfidf embeddings
+    python -m benchmarks.accuracy catr ctam econml boosting --scenarios words traps acic
 
-`x oracle` is the RMSE over that of AIPW with the true nuisance functions, on the same seeds.
+`x oracle` is the RMSE over that of AIPW with the true nuisance functions, on the same seeds, and
+`bias left` the RMSE over that of the unadjusted difference.
 `first s` is a call on text that has not been read yet, and `median s` one on text that has.
 """
 
 import argparse
 import json
 import time
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -16,38 +18,63 @@ from scipy.stats import gmean
 
 from benchmarks import hosts
 from benchmarks.further_scenarios import FURTHER
+from benchmarks.meaning import MEANING
 from benchmarks.scenarios import SCENARIOS, draw_from
+from benchmarks.traps import TRAPS, acic
+
+BOARDS = {"words": SCENARIOS, "further": FURTHER, "traps": TRAPS, "meaning": MEANING}
+WORLDS = {name: build for board in BOARDS.values() for name, build in board.items()}
 
 
-def estimate(method, frame, confounders, options):
+def studies(name, seeds):
+    return acic() if name == "acic" else (draw_from(WORLDS[name](), seed) for seed in seeds)
+
+
+def estimate(method, study, options):
+    """The effect, its standard error, and each row's effect if the method gives them."""
+    frame, confounders = study.frame, study.confounders
     if method in ("catr", "ctam"):
         result = hosts.Analysis(frame, confounders, method, **options).estimate
-        return result.value, result.get_standard_error()
+        return result.value, result.get_standard_error(), result.cate_estimates
     if method == "econml":
         inference = hosts.through_econml(frame, confounders).ate_inference()
-        return float(inference.mean_point), float(inference.stderr_mean)
+        return float(inference.mean_point), float(inference.stderr_mean), np.nan
     from benchmarks.peers import PEERS
 
-    return PEERS[method](frame, confounders)
+    return *PEERS[method](frame, confounders), np.nan
 
 
-def score(method, world, seeds, options):
+def run(method, name, seeds, options):
+    """One row for each study of a scenario."""
     hosts.forget_text()
     rows = []
-    for study in (draw_from(world, seed) for seed in seeds):
+    for study in studies(name, seeds):
         start = time.perf_counter()
-        value, error = estimate(method, study.frame, study.confounders, options)
-        rows.append(
-            (value - study.ate, study.oracle_ate - study.ate, error, time.perf_counter() - start)
-        )
-    errors, oracle_errors, std_errors, seconds = np.array(rows).T
+        value, std_error, effects = estimate(method, study, options)
+        row = {
+            "seconds": time.perf_counter() - start,
+            "error": value - study.ate,
+            "std_error": std_error,
+            "oracle": study.oracle_ate - study.ate,
+            "unadjusted": study.frame.groupby("t").y.mean().diff().iloc[1] - study.ate,
+            "pehe": np.sqrt(np.mean((effects - study.ite) ** 2)),
+        }
+        rows.append(row)
+    return pd.DataFrame(rows)
+
+
+def figures(runs):
+    rmse = np.sqrt((runs**2).mean(skipna=False))
     return {
-        "bias": errors.mean(),
-        "x oracle": np.linalg.norm(errors) / np.linalg.norm(oracle_errors),
-        "mean se": std_errors.mean(),
-        "coverage": np.mean(np.abs(errors) <= 1.96 * std_errors),
-        "first s": seconds[0],
-        "median s": np.median(seconds),
+        "bias": runs.error.mean(),
+        "rmse": rmse.error,
+        "x oracle": rmse.error / rmse.oracle,
+        "bias left": rmse.error / rmse.unadjusted,
+        "mean se": runs.std_error.mean(),
+        "coverage": np.mean(runs.error.abs() <= 1.96 * runs.std_error),
+        "root PEHE": runs.pehe.mean(),
+        "first s": runs.seconds[0],
+        "median s": runs.seconds.median(),
     }
 
 
@@ -57,25 +84,30 @@ def main():
     )
     parser.add_argument("methods", nargs="+")
     parser.add_argument(
-        "--scenarios", nargs="+", default=list(SCENARIOS), choices=[*SCENARIOS, *FURTHER, "further"]
+        "--scenarios", nargs="+", default=["words"], choices=[*BOARDS, "acic", *WORLDS]
     )
-    parser.add_argument("--seeds", type=int, default=30)
-    parser.add_argument("--first-seed", type=int, default=1000)
+    parser.add_argument("--seeds", type=int, default=20)
+    parser.add_argument("--first-seed", type=int, default=9000)
     parser.add_argument("--options", type=json.loads, default={}, help="method_params, as JSON")
+    parser.add_argument("--without", nargs="+", default=[], help="stages to switch off")
     args = parser.parse_args()
     seeds = range(args.first_seed, args.first_seed + args.seeds)
+    warnings.simplefilter("ignore")
     hosts.warm_up()
     for method in args.methods:
-        results = {}
-        for name in FURTHER if args.scenarios == ["further"] else args.scenarios:
-            results[name] = score(method, (SCENARIOS | FURTHER)[name](), seeds, args.options)
-            figures = "  ".join(f"{key} {value:.3f}" for key, value in results[name].items())
-            print(f"{name:19} {method:10} {figures}", flush=True)
-        table = pd.DataFrame(results).T.drop("indexed_subject", errors="ignore")
-        print(
-            f"{method}: geometric mean {gmean(table['x oracle']):.2f} x oracle, "
-            f"mean coverage {table.coverage.mean():.2f}"
-        )
+        for board in args.scenarios:
+            results = {}
+            for name in BOARDS.get(board, [board]):
+                with hosts.without(*args.without):
+                    results[name] = figures(run(method, name, seeds, args.options))
+                shown = "  ".join(f"{key} {value:.3f}" for key, value in results[name].items())
+                print(f"{name:19} {method:9} {shown}", flush=True)
+            if len(table := pd.DataFrame(results).T) > 1:
+                means = gmean(table[["x oracle", "bias left", "first s"]])
+                print(
+                    f"{board}, {method}: geometric means {means[0]:.2f} x oracle, {means[1]:.2f} "
+                    f"bias left, {means[2]:.2f} s; mean coverage {table.coverage.mean():.2f}"
+                )
 
 
 if __name__ == "__main__":

@@ -37,7 +37,13 @@ def treated_10_percent():
 def skewed_outcome():
     text, novice, noisy = _reviews()
     mu0 = np.exp(1.2 * novice + 0.7 * noisy)
-    return World(text, expit(-0.6 + 1.8 * novice + noisy), mu0, 1.5 * mu0, skewed=True)
+    return World(
+        text,
+        expit(-0.6 + 1.8 * novice + noisy),
+        mu0,
+        1.5 * mu0,
+        noise=lambda rng, mean: mean * rng.lognormal(-0.32, 0.8, len(mean)),
+    )
 
 
 def no_confounding():

@@ -1,24 +1,35 @@
 """One call through each interface, on a frame with "text", "t" and "y"."""
 
 import logging
+from unittest import mock
 
 from dowhy import CausalModel
 from econml.dr import LinearDRLearner
 
 import dowhy_text
+from dowhy_text.methods.base import Method
 from dowhy_text.text.corpus import read_corpus
 
 logging.getLogger("dowhy").setLevel(logging.ERROR)
 
 
+def _text(confounders):
+    return "text" if "text" in confounders else None
+
+
+def without(*stages):
+    """A context in which fits in this process leave some stages out."""
+    return mock.patch.object(Method, "_switched_off", frozenset(stages))
+
+
 class Analysis:
     def __init__(self, frame, confounders, method="catr", **options):
         self.model = CausalModel(frame, "t", "y", common_causes=confounders)
-        self.estimand = self.model.identify_effect(proceed_when_unidentifiable=True)
+        self.estimand = self.model.identify_effect(optimize_backdoor=True)
         self.estimate = self.model.estimate_effect(
             self.estimand,
             f"backdoor.{method}",
-            method_params={"text": "text", "progress": False} | options,
+            method_params={"text": _text(confounders), "progress": False} | options,
         )
 
     def refute(self, name="residual_hsic", **options):
@@ -26,7 +37,8 @@ class Analysis:
 
 
 def through_econml(frame, confounders, modifiers=()):
-    learner = LinearDRLearner(**dowhy_text.nuisance_models(dowhy_text.CATR()), cv=5, random_state=0)
+    method = dowhy_text.CATR(text=_text(confounders))
+    learner = LinearDRLearner(**dowhy_text.nuisance_models(method), cv=5, random_state=0)
     x = frame[list(modifiers)] if modifiers else None
     return learner.fit(
         frame.y, frame.t, X=x, W=frame[[c for c in confounders if c not in modifiers]]

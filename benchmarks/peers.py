@@ -41,11 +41,15 @@ def _table(frame: pd.DataFrame, confounders: list[str]) -> NDArray[np.float64]:
     columns = [name for name in confounders if name != "text"]
     if not columns:
         return np.empty((len(frame), 0))
-    table = pd.get_dummies(frame[columns], drop_first=True).to_numpy(float)
+    dates = frame[columns].select_dtypes("datetime")
+    table = frame[columns].assign(**{name: dates[name].astype("int64") for name in dates})
+    table = pd.get_dummies(table, drop_first=True).to_numpy(float)
     return (table - table.mean(axis=0)) / table.std(axis=0)
 
 
 def _words(frame: pd.DataFrame, confounders: list[str]) -> sparse.csr_matrix:
+    if "text" not in confounders:
+        return sparse.csr_matrix(_table(frame, confounders))
     words = CountVectorizer(binary=True, min_df=5, ngram_range=(1, 2)).fit_transform(frame.text)
     return sparse.hstack([words, _table(frame, confounders)], format="csr", dtype=float)
 
@@ -99,4 +103,16 @@ def embeddings(frame: pd.DataFrame, confounders: list[str]) -> tuple[float, floa
     return _aipw(frame, features, regressor, LogisticRegression(max_iter=500))
 
 
-PEERS: dict[str, Peer] = {peer.__name__: peer for peer in (lasso, boosting, tfidf, embeddings)}
+def both(frame: pd.DataFrame, confounders: list[str]) -> tuple[float, float]:
+    """Sentence embeddings beside TF-IDF of words and word pairs, ridge and logistic regression."""
+    words = TfidfVectorizer(min_df=2, ngram_range=(1, 2), sublinear_tf=True).fit_transform(
+        frame.text
+    )
+    dense = np.hstack([embed(tuple(frame.text)), _table(frame, confounders)])
+    features = sparse.hstack([words, dense], format="csr")
+    return _aipw(frame, features, Ridge(alpha=2.0), LogisticRegression(max_iter=500))
+
+
+PEERS: dict[str, Peer] = {
+    peer.__name__: peer for peer in (lasso, boosting, tfidf, embeddings, both)
+}

@@ -1,8 +1,12 @@
+from unittest import mock
+
 import numpy as np
 import pandas as pd
 import pytest
 from dowhy import CausalModel
 from scipy.special import expit
+
+from dowhy_text.methods.base import Method
 
 DEFAULTS = {}  # conftest puts the tiny encoder here
 CONFOUNDERS = ["note", "age", "site"]
@@ -47,6 +51,11 @@ class Analysis:
 
 def estimate(frame, *args, **options):
     return Analysis(frame, *args, **options).estimate
+
+
+def without(*stages):
+    """A context in which fits leave some more stages out."""
+    return mock.patch.object(Method, "_switched_off", Method._switched_off | set(stages))
 
 
 def assert_near(estimate, truth, widest=0.15):

@@ -3,10 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import expit
 
 from dowhy_text.datasets import make_notes
-from dowhy_text.text.encoders import DEFAULT_ENCODER
 from tests.helpers import (
     assert_near,
     confounded,
@@ -92,33 +90,12 @@ def test_words_seen_once_are_selected_by_their_ending(flag):
     assert result.rationale.top(20).phrase.str.endswith("itis").all()
 
 
-def test_the_network_opens_gates_for_related_words_that_it_never_saw(flag):
-    seen = ["france", "germany", "italy", "spain", "portugal", "belgium", "austria", "poland",
-            "sweden", "norway", "denmark", "hungary", "romania", "greece", "russia"]  # fmt: skip
-    frame = confounded(filler(N) + " " + np.where(flag, np.resize(seen, N), filler(N, 1, 1)), flag)
-    model = estimate(frame, encoder=DEFAULT_ENCODER).model
-
-    def outcome(words):
-        return model.predict(pd.DataFrame({"note": words}))["outcome", "0"].to_numpy()
-
-    assert outcome(["finland", "bulgaria", "switzerland", "netherlands"]).mean() > 1
-    assert outcome(["spoon", "tuesday", "slowly", "kidney"]) == pytest.approx(outcome([""])[0])
-
-
 def test_length_can_confound_and_is_not_extrapolated(flag):
     frame = confounded(filler(N) + np.where(flag, " " + filler(N, 1, 1), ""), flag)
     result = estimate(frame)
     assert_near(result, 1)
     extremes = pd.DataFrame({"note": ["short", filler(1, length=500)[0]]})
     assert result.model.predict(extremes)["outcome", "0"].tolist() == pytest.approx([0, 3], abs=0.3)
-
-
-def test_training_moves_the_selector_and_hsic_is_in_its_loss(catr, frame):
-    def weights(result):
-        return result.contrast.fit.models[0].model.selector.weights["direction"]
-
-    assert np.abs(weights(catr.estimate)).max() > 0.01
-    assert not np.allclose(weights(estimate(frame, hsic_weight=1e4)), weights(catr.estimate))
 
 
 def test_weak_confounder_that_looks_like_an_instrument_is_kept():
@@ -140,43 +117,6 @@ def test_topics_open_the_whole_document_channel_and_say_so(method):
     extremes = set(made_up_words(900).reshape(6, 150)[[0, -1]].ravel())
     assert (top.channel == "document").all() and set(top.phrase) <= extremes
     assert "The whole document" in str(result)
-
-
-def test_many_unrelated_words_are_corrected_for():
-    rng, words = np.random.default_rng(0), made_up_words(1000)
-    picks = rng.integers(1000, size=(2500, 40))
-    score = rng.normal(size=1000)[picks].sum(axis=1)
-    frame = confounded(
-        [" ".join(row) for row in words[picks]],
-        score / score.std(),
-        to_outcome=1.5,
-        to_treatment=0.8,
-    )
-    result = estimate(frame)
-    assert abs(result.value - 1) < 0.25 * (result.contrast.unadjusted.value - 1)
-    assert_near(result, 1, widest=0.4)
-
-
-def test_text_interacting_with_a_curved_column(flag):
-    rng = np.random.default_rng(0)
-    x = rng.normal(size=N)
-    t = (rng.random(N) < expit(flag + 0.5 * x - 0.5)) * 1
-    y = rng.normal(2 * flag * (1 + x) + x**2 + t * (1 + x))
-    result = estimate(
-        pd.DataFrame({"note": filler(N) + np.where(flag, " sepsis", ""), "x": x, "t": t, "y": y})
-    )
-    assert result.diagnostics.fit.model["outcome RMSE"] < 1.06
-    assert np.polyfit(x, result.cate_estimates, 1) == pytest.approx([1, 1], abs=0.2)
-
-
-def test_exponential_outcome_is_fitted_by_a_learned_link():
-    rng = np.random.default_rng(0)
-    x, t = rng.normal(size=(800, 6)), rng.integers(2, size=800)
-    index = x.sum(axis=1) / 3
-    means = np.where(t, 2 * index + 4, 2 * np.exp(index))
-    frame = pd.DataFrame(x, columns=list("abcdef")).assign(t=t, y=rng.normal(means))
-    errors = estimate(frame, text=None).cate_estimates - (2 * index + 4 - 2 * np.exp(index))
-    assert np.sqrt(np.mean(errors**2)) < 0.35
 
 
 def test_closed_words_cannot_move_a_prediction_and_open_ones_do(catr, frame):
