@@ -13,7 +13,8 @@ from scipy.special import expit
 from dowhy_text.arrays import Array
 from dowhy_text.inputs.documents import as_list, documents_of
 from dowhy_text.options import check_choice, check_integer, check_number
-from dowhy_text.text.corpus import Corpus, parse_label, read_words
+from dowhy_text.text.corpus import Corpus, read_words
+from dowhy_text.text.keys import key_of_label
 from dowhy_text.text.tfidf import content_words, tfidf_of
 
 
@@ -136,7 +137,7 @@ def make_notes(
 def _topic_score(corpus: Corpus, rng: np.random.Generator) -> Array:
     from sklearn.decomposition import NMF
 
-    tfidf = tfidf_of(corpus.counts, corpus.words)
+    tfidf = tfidf_of(corpus)
     if min(tfidf.shape) < 12:
         raise ValueError(
             "The texts have too few recurring words to make topics. Give more of them."
@@ -147,7 +148,7 @@ def _topic_score(corpus: Corpus, rng: np.random.Generator) -> Array:
 
 
 def _random_words(corpus: Corpus, rng: np.random.Generator) -> list[str]:
-    ids, idf = content_words(corpus.counts, corpus.words)
+    ids, idf = content_words(corpus)
     share = np.exp(1 - idf)
     ids = ids[(share > 0.03) & (share < 0.15)]
     if len(ids) < 5:
@@ -191,7 +192,7 @@ def simulate(
         score = _topic_score(corpus, rng)
     else:
         chosen = [str(phrase) for phrase in as_list(phrases)] or _random_words(corpus, rng)
-        mentions = corpus.mentions([parse_label(phrase) for phrase in chosen])
+        mentions = corpus.mentions([key_of_label(phrase) for phrase in chosen])
         if absent := [
             p for p, count in zip(chosen, mentions.sum(axis=0), strict=True) if not count
         ]:

@@ -6,11 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.feature_extraction.text import CountVectorizer
 
-from dowhy_text.text.corpus import Corpus, parse_label, read_words
+from dowhy_text.text.corpus import Corpus, read_words
 from dowhy_text.text.encoders import EncoderId, load_encoder
+from dowhy_text.text.keys import key_of_label
 from dowhy_text.text.rules import RULES, Reading
-from dowhy_text.text.spelling import normalise, tidy
-from dowhy_text.text.tokens import token_pattern, tokenise, words_of
+from dowhy_text.text.tokens import plain_form, readable, token_pattern, tokenise, words_of
 
 documents = st.lists(
     st.lists(st.sampled_from(["aa", "bb", "cc", "dd"]), max_size=8).map(" ".join),
@@ -24,7 +24,7 @@ documents = st.lists(
     [
         ("Fièvre  ÉLEVÉE", ["fievre", "elevee"]),
         ("STRASSE Straße", ["strasse", "strasse"]),
-        ("didn’t take 2.5 mg", ["didn't", "take", "2.5", "mg"]),
+        ("didn’t take 2.5 mg", ["didnt", "take", "2.5", "mg"]),
         ("post-op\u00a0sep\u00adsis", ["post", "op", "sepsis"]),
         ("肺炎でCTスキャン", ["肺", "炎", "で", "ct", "スキャン"]),
         ("बुखार है", ["बुखार", "है"]),
@@ -43,8 +43,8 @@ def test_unicode_form_and_spacing_do_not_matter(text):
 @given(st.text("aBß é,.'nT肺ス2-\n", max_size=30))
 def test_highlighting_sees_the_same_tokens(text):
     assert (
-        len(token_pattern(RULES).findall(tidy(text)))
-        == len(tokenise([normalise(text)], RULES).ids) - 1
+        len(token_pattern(RULES).findall(readable(text, RULES)))
+        == len(tokenise([plain_form(text, RULES)], RULES).ids) - 1
     )
 
 
@@ -58,7 +58,8 @@ def test_phrase_matrix_agrees_with_scikit_learn(texts):
     found = {corpus.key(j): present[:, j] for j in np.flatnonzero(present.any(axis=0))}
     assert found.keys() >= {key for key, own in expected.items() if (own > 0).sum() >= 3}
     for key, column in found.items():
-        assert (column == (expected[key] > 0)).all()
+        assert "|" in key or (column == (expected[key] > 0)).all()
+    assert (list(found.values()) == (corpus.mentions(list(found)).toarray() > 0).T).all()
     assert (corpus.mentions(list(expected)).toarray() == counts).all()
 
 
@@ -67,7 +68,7 @@ def test_negation_runs_over_lists_and_stops_at_contrasts():
     corpus, rows = read_words(texts)
     found = corpus.mentions(["fever|negated", "fever|affirmed"]).toarray()[rows]
     assert found.tolist() == [[1, 0], [0, 1], [0, 1], [1, 0]]
-    assert parse_label(corpus.label("fever|negated")) == "fever|negated"
+    assert key_of_label(corpus.label("fever|negated")) == "fever|negated"
 
 
 def test_exclusion_removes_phrases_but_not_their_words_elsewhere():

@@ -47,6 +47,6 @@ class Channel:
         """The channel without the state of columns other than these, which went unused."""
         return self
 
-    def describe(self, sample: Sample, slope: Callable[[str], Array]) -> list[Finding]:
-        """For the rationale. `slope` gives the outcome's slope in a column, for each row."""
+    def describe(self, sample: Sample, part: Callable[[str], Array]) -> list[Finding]:
+        """For the rationale. `part` is what a column and its curves add to each row's outcome."""
         return []

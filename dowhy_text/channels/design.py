@@ -17,6 +17,7 @@ Term = tuple[str, ...]  # a product of columns; of none, the intercept
 class Role(Enum):
     ARM = auto()  # an indicator of the treatment
     REQUIRED = auto()  # adjusted for, whatever the evidence
+    LEVEL = auto()  # likewise: an indicator for one value of another column
     OPTIONAL = auto()  # enters if it pays for itself
     CONCEPT = auto()  # made by the search
     RIDGE = auto()  # a block of uncorrelated features, shrunk together if held-out loss wants them

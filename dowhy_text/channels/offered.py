@@ -6,8 +6,11 @@ The phrases channel is not among them, because it is what selection makes.
 from __future__ import annotations
 
 from dowhy_text.channels.base import Channel
+from dowhy_text.channels.calendar import Calendar
+from dowhy_text.channels.codes import Codes
 from dowhy_text.channels.length import Length
+from dowhy_text.channels.numbers import TextNumbers
 from dowhy_text.channels.table import TableColumns
 from dowhy_text.channels.topics import Topics
 
-CHANNELS: list[type[Channel]] = [TableColumns, Length, Topics]
+CHANNELS: list[type[Channel]] = [TableColumns, Codes, Calendar, TextNumbers, Length, Topics]

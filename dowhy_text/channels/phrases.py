@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -110,6 +110,7 @@ class Phrases(Channel):
     concepts: list[str]  # the names of their columns
     trained: Gates
     network: GateNetwork | None
+    exceptions: dict[str, str] = field(default_factory=dict)  # by concept: an ending for its keys
 
     @classmethod
     def prepare(cls, corpus: Corpus) -> None:
@@ -123,7 +124,8 @@ class Phrases(Channel):
         concepts = np.concatenate([part.concepts for part in parts])
         values = np.concatenate([part.values for part in parts])
         at = np.flatnonzero(values)
-        return Gates([keys[i] for i in at], concepts[at], values[at])
+        endings = [self.exceptions.get(concept, "") for concept in self.concepts]
+        return Gates([keys[i] + endings[concepts[i]] for i in at], concepts[at], values[at])
 
     def transform(self, covariates: Covariates) -> Design:
         corpus = covariates.corpus
@@ -142,14 +144,28 @@ class Phrases(Channel):
         }
         return Design(len(covariates), columns)
 
-    def describe(self, sample: Sample, slope: Callable[[str], Array]) -> list[Finding]:
+    def describe(self, sample: Sample, part: Callable[[str], Array]) -> list[Finding]:
         corpus = sample.covariates.corpus
         assert corpus is not None
         gates = self.open_gates(corpus)
         mentions = corpus.mentions(gates.keys)[sample.covariates.documents]
         share = np.bincount(mentions.indices, minlength=len(gates.keys)) / len(sample)
-        effects = np.array([np.sqrt(np.mean(slope(concept) ** 2)) for concept in self.concepts])
+        held = gates.pool(corpus, sample.covariates.documents, len(self.concepts))[0].T
+        effects = np.array([np.linalg.norm(part(name)) for name in self.concepts]) / (
+            np.linalg.norm(held, axis=1) + 1e-9
+        )
         spreads = gates.values * effects[gates.concepts] * np.sqrt(share * (1 - share))
         spreads /= sample.y.std() + 1e-9
         found = zip(gates.keys, gates.values.tolist(), spreads.tolist(), strict=True)
         return [Finding(key, self.name, gate, spread) for key, gate, spread in found]
+
+
+@stored("instruments channel")
+@dataclass(frozen=True)
+class Instruments(Phrases):
+    """The concepts that were set aside."""
+
+    name = "instruments"
+
+    def describe(self, sample: Sample, part: Callable[[str], Array]) -> list[Finding]:
+        return []

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 from sklearn.decomposition import PCA
@@ -31,6 +32,7 @@ FADING = 1 / (1 + (np.arange(48, dtype=np.float32) / 27) ** 6)
 GAMMA = 0.75  # of the kernel: unrelated documents keep a likeness of a fifth
 # Each block's total variance is its prior weight in a ridge: axes, meanings, direction, kernel.
 BLOCK_WEIGHTS = (0.4, 0.2, 0.4, 1.0)
+USUAL = 0.995  # no document counts as further from the centre than this share of them are
 
 
 @stored("topics channel")
@@ -54,6 +56,7 @@ class Topics(Channel):
     centre: Array
     rotation: Array
     blank: Array  # the features of a document that has none of the words
+    inverse_reach: Array | None = None  # by feature: a document is drawn in to where this sums to 1
 
     @classmethod
     def prepare(cls, corpus: Corpus) -> None:
@@ -86,6 +89,8 @@ class Topics(Channel):
             features = np.hstack(self.blocks(tfidf))
             features -= self.centre
             features = features @ self.rotation
+            if self.inverse_reach is not None:
+                features /= np.sqrt(np.maximum(features**2 @ self.inverse_reach, 1))[:, None]
             features[np.diff(tfidf.indptr) == 0] = self.blank
             return tfidf, features
 
@@ -106,7 +111,7 @@ def topics_of(corpus: Corpus) -> Topics:
 
 
 def _fit_topics(corpus: Corpus) -> Topics:
-    ids, idf = content_words(corpus.counts, corpus.words)
+    ids, idf = content_words(corpus)
     chosen = np.random.default_rng(0).permutation(len(corpus))[:MAX_FIT_DOCUMENTS]
     tfidf, unset = weighted(corpus.counts[:, ids][chosen], idf), np.empty(0, np.float32)
     words, n = [corpus.words[i] for i in ids], len(chosen)
@@ -131,9 +136,17 @@ def _fit_topics(corpus: Corpus) -> Topics:
     )
     features = np.hstack(blocks)
     principal = _principal(features * scales)
-    rotation = (principal.components_[principal.explained_variance_ > 1e-6] * scales).T
-    blank = np.zeros(rotation.shape[1], np.float32)
-    return replace(topics, centre=features.mean(axis=0), rotation=rotation, blank=blank)
+    kept, centre = principal.explained_variance_ > 1e-6, features.mean(axis=0)
+    rotation, precision = (
+        (principal.components_[kept] * scales).T,
+        1 / principal.explained_variance_[kept],
+    )
+    reach = np.quantile(((features[:2000] - centre) @ rotation) ** 2 @ precision, USUAL) + 1e-6
+    own: dict[str, Any] = {
+        "blank": np.zeros(rotation.shape[1], np.float32),
+        "inverse_reach": precision / reach,
+    }
+    return replace(topics, centre=centre, rotation=rotation, **own)
 
 
 def _principal(matrix: Array) -> PCA:

@@ -14,6 +14,7 @@ from dowhy_text.estimation.identification import find_obstacle, lacks_overlap
 from dowhy_text.estimation.scoring import Scoring
 from dowhy_text.inputs.sample import Sample
 from dowhy_text.stats import scores
+from dowhy_text.stats.regression import slope_weights
 from dowhy_text.stats.scores import Inference, Score
 from dowhy_text.stats.sensitivity import Sensitivity, omitted_variable_bounds
 
@@ -82,6 +83,18 @@ class Contrast:
         return float(moved @ [1, -1] / self.members.sum())
 
     @cached_property
+    def _left_by_instruments(self) -> Score:
+        """How far the estimate would move if the slope in their pull were taken in full."""
+        predictions, sample = self.fit.predictions, self.sample
+        if not (pull := predictions.instruments).any():
+            return Score(0.0, np.zeros(len(sample)))
+        moves = [self._moved_by(np.tile(own[:, None], sample.n_arms)) for own in pull.T]
+        controls = (sample.indicators - predictions.propensity)[:, 1:]
+        terms = slope_weights(pull, controls, sample.weights) @ moves
+        terms *= sample.residual(predictions.adjusted)
+        return Score(float(terms.sum()), len(terms) * (terms - terms.mean()))
+
+    @cached_property
     def share_without_overlap(self) -> float:
         if self.estimand.new_rows is not None:
             propensity, members = self.estimand.new_rows.propensity, None
@@ -97,7 +110,8 @@ class Contrast:
             return "the target has no rows" + " with a match in the caliper" * bool(
                 self.left_out.any()
             )
-        if obstacle := find_obstacle(self.sample, self.fit.predictions, self.share_without_overlap):
+        evidence = self.fit.predictions, self.share_without_overlap, self.fit.leaks
+        if obstacle := find_obstacle(self.sample, *evidence):
             return obstacle
         if (self.weights != 0).sum(axis=0).min() < 2:
             return "the target has fewer than two rows to draw on in one of the arms"
@@ -108,7 +122,9 @@ class Contrast:
         if self.obstacle:
             return Inference(np.nan, np.inf)
         clusters = self.fit.study.groups
-        error = self.scorings[0].standard_error(self.score.influence, clusters)
+        leftover = self._left_by_instruments
+        error = self.scorings[0].standard_error(self.score.influence + leftover.influence, clusters)
+        error = float(np.hypot(error, leftover.value))
         error = float(np.hypot(error, DOUBT * self._moved_by(self.fit.predictions.correction)))
         n_clusters = None if clusters is None else int(clusters.max()) + 1
         return Inference(self.score.value, error, n_clusters)
@@ -130,6 +146,7 @@ class Contrast:
         else:
             outcomes = np.mean([scoring.potential_outcomes() for scoring in self.scorings], axis=0)
             effects = np.where(self.left_out, np.nan, outcomes[:, self.pair] @ [1, -1])
+            effects = self.fit.study.for_rows(effects)
         return np.full(len(effects), np.nan) if self.obstacle else effects
 
     def sensitivity(

@@ -12,6 +12,7 @@ from joblib import delayed
 
 from dowhy_text.arrays import Array
 from dowhy_text.estimation.folds import assign_folds
+from dowhy_text.estimation.leaks import Leak, outcome_leaks
 from dowhy_text.estimation.nuisances import FoldModel, Predictions, Trained
 from dowhy_text.estimation.scoring import Scorer, Scoring
 from dowhy_text.estimation.study import Study
@@ -68,6 +69,10 @@ class CrossFit:
     @cached_property
     def predictions(self) -> Predictions:
         return Predictions.mean([repeat.predictions for repeat in self.repeats])
+
+    @cached_property
+    def leaks(self) -> list[Leak]:
+        return outcome_leaks(self.study.sample, [own.choices for own in self.trained])
 
     @cached_property
     def scorings(self) -> dict[str, list[Scoring]]:

@@ -10,7 +10,10 @@ from dowhy_text.arrays import Array, tally
 from dowhy_text.inputs.sample import Covariates
 from dowhy_text.inputs.treatment import Arms
 
-STOCK_SHARE = 0.02  # text that more of the rows share is boilerplate, not one case recorded twice
+# Unrelated rows often share a short text, and must be in different folds for it to be learned.
+# A long one that a few rows share is one case, recorded again.
+LONG_WORDS, MAX_RECORDS = 20, 4
+MAX_COPIES = 10  # of one row, in a bootstrap sample
 
 
 def _linked(*keys: Array) -> Array:
@@ -22,28 +25,40 @@ def _linked(*keys: Array) -> Array:
     return connected_components(links, directed=False)[1]
 
 
-def find_units(covariates: Covariates, index: pd.Index, groups: Array | None) -> Array:
+def find_units(
+    covariates: Covariates, arms: Array, y: Array, index: pd.Index, groups: Array | None
+) -> Array:
     """Number the sets of rows that must stay in one fold.
 
-    These are groups, copies of a document, and copies of a row, such as a bootstrap makes.
+    These are groups, records of one case, and copies of a row, such as a bootstrap makes.
     """
-    n = len(covariates)
+    n, documents = len(covariates), covariates.documents
     alone = -1 - np.arange(n)
-    largest = max(4, STOCK_SHARE * n)
 
-    def if_few(key: Array) -> Array:
-        return np.where(np.bincount(key)[key] <= largest, key, alone)
+    def joint(*parts: Array) -> Array:
+        frame = pd.DataFrame(dict(enumerate(parts)))
+        return frame.groupby(list(frame), dropna=False).ngroup().to_numpy()
 
+    def size(key: Array) -> Array:
+        return np.bincount(key)[key]
+
+    copies, blank = joint(documents, arms, y), np.ones(n, bool)
+    if covariates.corpus is not None:
+        words = covariates.corpus.word_totals[documents]
+        blank = words == 0
+    # Rows that agree in everything are copies, unless others show that they could by chance.
+    telling = (size(joint(y)) == size(copies)) | (~blank & (size(documents) == size(copies)))
     keys = [alone if groups is None else groups]
     if index.has_duplicates:
-        copies = pd.DataFrame({"label": pd.factorize(index)[0], "text": covariates.documents})
-        keys.append(if_few(copies.groupby(["label", "text"]).ngroup().to_numpy()))
-    if covariates.corpus is None:
-        return _linked(*keys)
-    blank = covariates.corpus.word_totals[covariates.documents] == 0
-    units = _linked(*keys, np.where(blank, alone, if_few(covariates.documents)))
+        labelled = joint(pd.factorize(index)[0], copies)
+        keys.append(np.where(size(labelled) <= MAX_COPIES, labelled, alone))
+    found = [np.where(telling & (size(copies) <= MAX_COPIES), copies, alone)]
+    if covariates.corpus is not None:
+        again = (words >= LONG_WORDS) & (size(documents) <= MAX_RECORDS)
+        found.append(np.where(again, documents, alone))
+    units = _linked(*keys, *found)
     # Shared documents can chain most groups together. Then they are stock text too.
-    return units if np.bincount(units).max() <= max(largest, n / 10) else _linked(*keys)
+    return units if np.bincount(units).max() <= max(MAX_COPIES, n / 10) else _linked(*keys)
 
 
 def assign_folds(

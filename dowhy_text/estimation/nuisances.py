@@ -14,7 +14,7 @@ from dowhy_text.inputs.sample import Covariates
 from dowhy_text.stored import stored
 from dowhy_text.threads import one_blas_thread
 
-SOURCES = ("phrases", "document", "table")  # always reported, if only as zeros
+SOURCES = ("phrases", "numbers", "document", "table")  # always reported, if only as zeros
 
 
 @dataclass(frozen=True)
@@ -26,11 +26,12 @@ class Predictions:
     correction: Array  # rows x arms: noisy, but undoes the bias that shrinkage would leave
     contributions: dict[str, Array]  # what each source adds to a row's outcome
     representation: Array  # rows x any: the space in which to match
+    instruments: Array  # rows x arms but the first: the pull of what was set aside, on each
 
     @classmethod
     def plain(cls, propensity: Array, outcome: Array, **contributions: Array) -> Predictions:
         nothing = dict.fromkeys(SOURCES, np.zeros(len(outcome)))
-        rest = nothing | contributions, np.zeros((len(outcome), 0))
+        rest = nothing | contributions, np.zeros((len(outcome), 0)), 0 * propensity[:, 1:]
         return cls(propensity, outcome, np.zeros_like(outcome), *rest)
 
     @property
@@ -102,6 +103,7 @@ class Choices:
     whole_document: bool = False  # whether a channel that reads every word is open
     phrases_set_aside: list[str] = field(default_factory=list)  # these predict only the treatment
     columns_set_aside: list[int] = field(default_factory=list)  # places in the table
+    learners: list[str] = field(default_factory=list)  # those that held-out loss gave a share
 
 
 @dataclass(frozen=True)

@@ -29,10 +29,10 @@ def _filtered(
         return mask.to_numpy(bool, na_value=False)
 
     # Asking again with everyone in each arm makes `lambda df: df.t == 1` the ATT, as it should be.
-    firsts = np.unique(study.sample.arms, return_index=True)[1]
+    firsts = np.unique(arms := study.for_rows(study.sample.arms), return_index=True)[1]
     membership = np.column_stack([chosen(study.arms.name, np.full(len(data), i)) for i in firsts])
-    estimand = Estimand("effect on the chosen rows", pair, membership * 1.0)
-    members = estimand.members(study.sample)
+    estimand = Estimand("effect on the chosen rows", pair, study.for_sample(membership * 1.0))
+    members = membership[np.arange(len(data)), arms]
     if (
         members != chosen(study.outcome_name, np.random.default_rng(0).permutation(len(data)))
     ).any():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ from dowhy_text.inputs.groups import read_groups
 from dowhy_text.inputs.outcome import read_outcome
 from dowhy_text.inputs.sample import Sample
 from dowhy_text.inputs.schema import Reader, Schema, read_confounders
+from dowhy_text.inputs.subjects import find_subjects, first_rows, mean_by_subject
 from dowhy_text.inputs.treatment import MIN_ARM_ROWS, Arms, read_treatment
 from dowhy_text.text.corpus import Corpus
 from dowhy_text.threads import one_blas_thread
@@ -27,10 +28,26 @@ class Study:
     arms: Arms
     outcome_name: Hashable
     groups: Array | None
+    subjects: Array | None = None  # each row's place in the sample, if rows were read together
 
     @property
     def corpus(self) -> Corpus | None:
         return self.sample.covariates.corpus
+
+    @property
+    def index(self) -> pd.Index:
+        """The user's label for each row of the sample; for a subject, that of their first row."""
+        index = self.confounders.index
+        return index if self.subjects is None else index[first_rows(self.subjects)]
+
+    def for_rows(self, values: Array) -> Array:
+        """From the sample to the user's rows."""
+        return values if self.subjects is None else values[self.subjects]
+
+    def for_sample(self, values: Array) -> Array:
+        """From the user's rows to the sample, by the mean."""
+        means = mean_by_subject(values.reshape(len(values), -1), self.subjects)
+        return means.reshape(-1, *values.shape[1:])
 
 
 def read_study(
@@ -50,8 +67,15 @@ def read_study(
     arms, treated = read_treatment(treatment, least_rows)
     observed = read_outcome(outcome)
     clusters = None if groups is None else read_groups(groups)
+    subjects, index = find_subjects(clusters, treated.arms, observed.values), confounders.index
     with one_blas_thread():
-        schema, covariates = read_confounders(confounders, reader, known)
-    units = find_units(covariates, confounders.index, clusters)
+        schema, covariates = read_confounders(confounders, reader, known, subjects)
+    if subjects is not None:
+        assert groups is not None and clusters is not None
+        rows = first_rows(subjects)
+        arms, treated = read_treatment(treatment.iloc[rows], least_rows)
+        observed, clusters, index = observed.take(rows), clusters[rows], index[rows]
+        schema = replace(schema, subject=groups.name)
+    units = find_units(covariates, treated.arms, observed.values, index, clusters)
     sample = Sample(covariates, treated, observed, np.ones(len(units)), units)
-    return Study(confounders, schema, sample, arms, outcome.name, clusters)
+    return Study(confounders, schema, sample, arms, outcome.name, clusters, subjects)

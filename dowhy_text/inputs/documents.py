@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
-from dowhy_text.inputs.table import refuse_containers
+from dowhy_text.inputs.cells import refuse_containers
 from dowhy_text.options import suggestion
 from dowhy_text.text.rules import COLUMN_BREAK
 from dowhy_text.text.tokens import words_of
@@ -46,7 +46,7 @@ def is_free_text(column: pd.Series) -> bool:
     values = column.dropna().unique()
     spread = np.asarray(values, object)[:: max(1, len(values) // 40)]
     words = [words_of(value[:400]) for value in spread if isinstance(value, str) and value.strip()]
-    length = np.mean([sum(not word[0].isdigit() for word in own) for own in words] or [0])
+    length = np.mean([sum(word[0].isalpha() for word in own) for own in words] or [0])
     return bool(length >= 6 or (length >= 2.5 and len(values) > max(12, column.count() / 20)))
 
 

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from dowhy_text.arrays import Array
-from dowhy_text.inputs.table import refuse_containers, refuse_gaps
+from dowhy_text.inputs.cells import refuse_containers
+from dowhy_text.inputs.table import refuse_gaps
 
 
 def read_groups(column: pd.Series) -> Array:

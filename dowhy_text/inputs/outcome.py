@@ -9,9 +9,13 @@ import numpy as np
 import pandas as pd
 
 from dowhy_text.arrays import Array
-from dowhy_text.inputs.table import numbers_of, refuse_gaps
+from dowhy_text.inputs.cells import read_cells
+from dowhy_text.inputs.table import refuse_gaps
 from dowhy_text.stats.links import Identity, Link, Logit
 from dowhy_text.stats.regression import loss
+from dowhy_text.stats.wild import fences
+
+ROWS_PER_STRAY = 200
 
 
 @dataclass(frozen=True)
@@ -37,9 +41,12 @@ class Outcome:
 
     def standardised(self, weights: Array) -> tuple[Self, float, float]:
         """The outcome on the scale that training assumes, and the shift and scale that undo it."""
-        shift, scale = self._shift_and_scale(weights)
+        # A stray value is not for the models to learn. The effect's scores still see it.
+        ends = fences(self.values, most=1 + len(self.values) // ROWS_PER_STRAY)
+        tame = replace(self, values=self.values.clip(*ends))
+        shift, scale = tame._shift_and_scale(weights)
         # Rounding makes every scale of the outcome the same problem, to the last bit.
-        values = ((self.values - shift) / scale).round(7)
+        values = ((tame.values - shift) / scale).round(7)
         return replace(self, values=values), float(shift), float(scale)
 
 
@@ -62,11 +69,10 @@ def outcome_of(values: Array) -> Outcome:
 
 
 def read_outcome(column: pd.Series) -> Outcome:
-    numbers = numbers_of(column)
-    if numbers is None:
+    if (cells := read_cells(column)) is None:
         raise ValueError(
             f"The outcome {column.name!r} holds labels. Make it a number or a boolean, as in "
             f'df[{column.name!r}] == "yes".'
         )
-    refuse_gaps(column.name, "outcome", ~np.isfinite(numbers))
-    return outcome_of(numbers)
+    refuse_gaps(column.name, "outcome", ~np.isfinite(cells.numbers))
+    return outcome_of(cells.numbers)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -10,6 +11,8 @@ from dowhy_text.arrays import Array
 from dowhy_text.inputs.outcome import Outcome
 from dowhy_text.inputs.treatment import Treatment
 from dowhy_text.text.corpus import Corpus
+
+OUTLIER = 5.0  # residuals beyond this many standard deviations count as this many
 
 
 @dataclass(frozen=True)
@@ -20,12 +23,14 @@ class Covariates:
     documents: Array  # each row's number in the corpus
     names: list[str]  # of the table's columns
     table: Array  # standardised numbers and indicators
+    dates: Array  # rows x the table's dates, in days by the clock on the wall
 
     def __len__(self) -> int:
         return len(self.table)
 
     def take(self, rows: Array) -> Covariates:
-        return replace(self, documents=self.documents[rows], table=self.table[rows])
+        own = self.documents[rows], self.names, self.table[rows], self.dates[rows]
+        return Covariates(self.corpus, *own)
 
 
 @dataclass(frozen=True)
@@ -67,6 +72,19 @@ class Sample:
     def residual(self, predicted: Array) -> Array:
         """The outcome less the prediction (rows x arms) for each row's own arm."""
         return self.y - self.treatment.own(predicted)
+
+    @cached_property
+    def crude_residuals(self) -> Array:
+        """Of the outcome and of each arm but the first, after a line in the table; standardised.
+
+        A channel with too many columns to offer can screen them on these.
+        """
+        columns = np.column_stack([np.ones(len(self)), self.covariates.table])
+        both = np.column_stack([self.y, self.indicators[:, 1:]])
+        gram = columns.T @ columns + 1e-3 * np.eye(columns.shape[1])
+        both = both - columns @ np.linalg.solve(gram, columns.T @ both)
+        both[:, 0] -= both[:, 1:] @ np.linalg.lstsq(both[:, 1:], both[:, 0], rcond=None)[0]
+        return (both / (both.std(axis=0) + 1e-6)).clip(-OUTLIER, OUTLIER)
 
     def standardised(self) -> tuple[Sample, float, float]:
         """The sample with a standard outcome, and the shift and scale that undo it."""

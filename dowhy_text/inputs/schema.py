@@ -10,8 +10,11 @@ from typing import Protocol
 import numpy as np
 import pandas as pd
 
-from dowhy_text.inputs.documents import documents_of, text_columns
+from dowhy_text.arrays import Array
+from dowhy_text.inputs.documents import text_columns
+from dowhy_text.inputs.groups import read_groups
 from dowhy_text.inputs.sample import Covariates
+from dowhy_text.inputs.subjects import documents_by_subject, first_rows, mean_by_subject
 from dowhy_text.inputs.table import Table
 from dowhy_text.stored import stored
 from dowhy_text.text.corpus import Corpus, read_corpus
@@ -36,6 +39,7 @@ class Schema:
     text: list[Hashable]
     table: Table
     reading: Reading | None
+    subject: Hashable = None  # the column by which rows were read together, if any
 
     @property
     def columns(self) -> list[Hashable]:
@@ -45,27 +49,48 @@ class Schema:
         """For a schema whose columns are positions: the same with `names` for them."""
         name_of: dict[Hashable, Hashable] = dict(enumerate(names))
         columns = [replace(column, name=name_of[column.name]) for column in self.table.columns]
-        return Schema([name_of[position] for position in self.text], Table(columns), self.reading)
+        return Schema(
+            [name_of[position] for position in self.text],
+            Table(columns),
+            self.reading,
+            self.subject,
+        )
 
-    def covariates(self, frame: pd.DataFrame, known: Corpus | None = None) -> Covariates:
-        """Text that is in the `known` corpus is not read again."""
+    def covariates(
+        self, frame: pd.DataFrame, known: Corpus | None = None, subjects: Array | None = None
+    ) -> Covariates:
+        """For each row, read together with the other rows of its subject.
+
+        Text that is in the `known` corpus is not read again.
+        """
+        if subjects is None and self.subject is not None and self.subject in frame:
+            subjects = read_groups(frame[self.subject])
         if missing := [name for name in self.columns if name not in frame]:
             raise ValueError(f"The rows lack the columns {missing}, which the model adjusts for.")
         if not len(frame):
             raise ValueError("There are no rows to predict.")
+        texts = documents_by_subject(frame, self.text, subjects)
         if self.reading is None:
-            return _covariates(frame, self.table, None, [])
-        texts = documents_of(frame, self.text)
-        if known is None or not known.holds(texts):
+            known = None
+        elif known is None or not known.holds(texts):
             known = Corpus(texts, self.reading)
-        return _covariates(frame, self.table, known, texts)
+        found = _covariates(frame, self.table, known, texts, subjects)
+        return found if subjects is None else found.take(subjects)
 
 
 def _covariates(
-    frame: pd.DataFrame, table: Table, corpus: Corpus | None, texts: list[str]
+    frame: pd.DataFrame,
+    table: Table,
+    corpus: Corpus | None,
+    texts: list[str],
+    subjects: Array | None,
 ) -> Covariates:
-    documents = np.zeros(len(frame), int) if corpus is None else corpus.numbers(texts)
-    return Covariates(corpus, documents, *table.encode(frame))
+    """One row for each subject: the mean of their rows, and their first dates."""
+    names, values = table.encode(frame)
+    values, dates = mean_by_subject(values, subjects), table.dates(frame)
+    documents = np.zeros(len(values), int) if corpus is None else corpus.numbers(texts)
+    dates = dates if subjects is None else dates[first_rows(subjects)]
+    return Covariates(corpus, documents, names, values, dates)
 
 
 def _check_readable(corpus: Corpus, text: list[Hashable]) -> None:
@@ -85,19 +110,18 @@ def _check_readable(corpus: Corpus, text: list[Hashable]) -> None:
 
 
 def read_confounders(
-    frame: pd.DataFrame, reader: Reader, known: Corpus | None = None
+    frame: pd.DataFrame, reader: Reader, known: Corpus | None = None, subjects: Array | None = None
 ) -> tuple[Schema, Covariates]:
     """Learn the schema of some confounders. This uses neither treatment nor outcome."""
     if frame.columns.has_duplicates:
         twice = list(frame.columns[frame.columns.duplicated()].unique())
         raise ValueError(f"The columns {twice} appear twice. Rename or drop one of each.")
     text = text_columns(frame, reader.text)
-    texts = documents_of(frame, text)
+    texts = documents_by_subject(frame, text, subjects)
     table = Table.fit(frame.drop(columns=text))
     if not text:
-        schema = Schema(text, table, None)
-        return schema, schema.covariates(frame)
+        return Schema(text, table, None), _covariates(frame, table, None, texts, subjects)
     if known is None or not known.holds(texts):
-        known = read_corpus(tuple(dict.fromkeys(texts)), reader.reading())
+        known = read_corpus(tuple(texts), reader.reading())
         _check_readable(known, text)
-    return Schema(text, table, known.reading), _covariates(frame, table, known, texts)
+    return Schema(text, table, known.reading), _covariates(frame, table, known, texts, subjects)

@@ -5,34 +5,27 @@ from __future__ import annotations
 import warnings
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import infer_dtype
 
 from dowhy_text.arrays import Array
+from dowhy_text.inputs.cells import (
+    FEW_LEVELS,
+    Cells,
+    as_eight_digit_dates,
+    has_leading_zeros,
+    read_cells,
+    refuse_containers,
+)
+from dowhy_text.stats.wild import fences
 from dowhy_text.stored import stored
 from dowhy_text.text.spelling import normalise, without_accents
 
 MAX_COLUMNS = 1000
+MAX_WILD_SHARE = 0.25
 MIN_LEVEL_ROWS = 3  # rarer categories are pooled with the commonest
-
-_NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
-_DATES = {"datetime64", "datetime", "date"}
-_ISO_DATE = r"\d{4}-\d\d-\d\d(?:[T ][\d:.+Z-]+)?"
-_OTHER_DATE = r"\d\d?[./-]\d\d?[./-]\d{2,4}(?: [\d:]+)?"
-_NUMBER_WITH_COMMA = r"[+-]?\d[\d.]*,[\d,.]+"
-
-
-def refuse_containers(column: pd.Series) -> None:
-    if column.dtype == object or isinstance(column.dtype, pd.ArrowDtype):
-        for kind in set(map(type, column.tolist())):
-            if issubclass(kind, (list, tuple, set, dict, np.ndarray, bytes)):
-                raise ValueError(
-                    f"Column {column.name!r} holds {kind.__name__} values, but each cell must be "
-                    'one string or number. Join lists with .str.join(" "), and decode bytes with '
-                    '.str.decode("utf-8").'
-                )
 
 
 def refuse_gaps(name: object, role: str, gaps: Array) -> None:
@@ -58,40 +51,13 @@ def labels_of(column: pd.Series) -> Array:
     return np.array([*map(label_of, values), ""], object)[codes]
 
 
-def numbers_of(column: pd.Series) -> Array | None:
-    """The column as floats, with NaN for gaps and dates in days; None if it holds labels."""
-    refuse_containers(column)
-    if isinstance(column.dtype, pd.PeriodDtype):
-        column = column.dt.to_timestamp()
-    if column.dtype == object or isinstance(column.dtype, pd.CategoricalDtype):
-        column = column.astype(object).where(column.notna(), None)
-    kind = infer_dtype(column)
-    if kind in _NUMBERS:
-        return column.to_numpy(float, na_value=np.nan)
-    if kind in ("timedelta64", "timedelta"):
-        return (pd.to_timedelta(column) / pd.Timedelta(days=1)).to_numpy(float, na_value=np.nan)
-    if kind not in _DATES:
-        labels = pd.Series(labels_of(column), dtype="string")
-        filled = labels != ""
-        numbers = pd.to_numeric(labels, errors="coerce").to_numpy(float, na_value=np.nan)
-        if not np.isnan(numbers[filled]).any():
-            return numbers
-        if not labels[filled].str.upper().str.fullmatch(_ISO_DATE).all():
-            return None
-        column = labels.str.upper().where(filled)
-    dates = pd.to_datetime(column, utc=True, format="ISO8601")
-    return ((dates - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)).to_numpy(
-        float, na_value=np.nan
-    )
-
-
-def _finite_numbers(column: pd.Series) -> Array | None:
-    numbers = numbers_of(column)
-    if numbers is not None and np.isinf(numbers).any():
+def _finite_cells(column: pd.Series, style: str = "") -> Cells | None:
+    cells = read_cells(column, style)
+    if cells is not None and np.isinf(cells.numbers).any():
         raise ValueError(
             f"Column {column.name!r} has infinite values. Cap them or make them missing."
         )
-    return numbers
+    return cells
 
 
 @stored("number column")
@@ -104,16 +70,28 @@ class Number:
     centre: float
     scale: float
     has_gaps: bool
+    style: str = ""
+    is_date: bool = False
+    fences: tuple[float, float] = (-np.inf, np.inf)  # wild values are drawn in to these, in order
+    marks_wild: bool = False
 
-    def encode(self, column: pd.Series) -> dict[str, Array]:
-        numbers = _finite_numbers(column)
-        if numbers is None:
+    def cells(self, column: pd.Series) -> Cells:
+        if (cells := _finite_cells(column, self.style)) is None:
             raise ValueError(
                 f"Column {self.name!r} held numbers in training, but now holds labels."
             )
+        return cells
+
+    def encode(self, column: pd.Series) -> dict[str, Array]:
+        numbers = self.cells(column).numbers
         gaps = np.isnan(numbers)
-        x = ((np.where(gaps, self.fill, numbers) - self.centre) / self.scale).round(7)
-        return {str(self.name): x} | ({f"{self.name} is missing": gaps} if self.has_gaps else {})
+        filled = np.where(gaps, self.fill, numbers)
+        tame = filled.clip(*self.fences)
+        beyond = np.log1p(np.abs(filled - tame) / self.scale)
+        x = (tame - self.centre) / self.scale + np.sign(filled - tame) * beyond / (1 + beyond)
+        columns = {str(self.name): x.round(7)}
+        columns |= {f"{self.name} is missing": gaps} if self.has_gaps else {}
+        return columns | ({f"{self.name} is extreme": beyond > 0} if self.marks_wild else {})
 
 
 @stored("category column")
@@ -131,43 +109,36 @@ class Category:
         return {name: codes == code for code, name in enumerate(names)}
 
 
-def _fit_number(name: Hashable, numbers: Array) -> Number | None:
+def _fit_number(name: Hashable, cells: Cells) -> Number | None:
+    if cells.local is None and not np.isnan(cells.numbers).all():
+        cells = as_eight_digit_dates(cells.numbers) or cells
+    numbers, is_date = cells.numbers, cells.local is not None
     gaps = np.isnan(numbers)
     distinct = np.unique(numbers[~gaps])
     if len(distinct) + gaps.any() < 2:
         return None
-    if len(distinct) == len(numbers) > 50 and (np.diff(distinct) == 1).all():
+    if not is_date and len(distinct) == len(numbers) > 50 and (np.diff(distinct) == 1).all():
         warnings.warn(
             f"Column {name!r} looks like a row ID: it counts up one by one. It is adjusted for as "
             "a number. Remove it from the confounders unless the order matters.",
             stacklevel=2,
         )
     fill = float(np.median(numbers[~gaps]))
-    filled = np.where(gaps, fill, numbers)
+    kind = bool(gaps.any()), cells.style, is_date
     if len(distinct) <= 2:
-        return Number(name, fill, distinct[0], np.ptp(distinct) or 1.0, bool(gaps.any()))
-    return Number(name, fill, filled.mean(), filled.std(), bool(gaps.any()))
+        return Number(name, fill, distinct[0], np.ptp(distinct) or 1.0, *kind)
+    ends = fences(numbers[~gaps], most=int(MAX_WILD_SHARE * np.sum(~gaps)))
+    filled = np.where(gaps, fill, numbers)
+    tame = filled[filled == filled.clip(*ends)]
+    marked = len(filled) - len(tame) >= MIN_LEVEL_ROWS
+    return Number(name, fill, tame.mean(), tame.std(), *kind, ends, marked)
 
 
 def _fit_category(column: pd.Series) -> Category:
     name, counts = column.name, pd.Series(labels_of(column)).value_counts(sort=False)
-    filled = pd.Series(counts.index[counts.index != ""], dtype="string")
-    numeric = pd.to_numeric(filled, errors="coerce").notna() | filled.str.fullmatch(
-        _NUMBER_WITH_COMMA
-    )
-    if len(filled) > 12 and not isinstance(column.dtype, pd.CategoricalDtype):
-        if numeric.mean() > 0.7:
-            raise ValueError(
-                f"Column {name!r} is mostly numbers, but some values have commas or letters. "
-                'Convert it with pd.to_numeric, or with .astype("category") if they are codes.'
-            )
-        if filled.str.fullmatch(_OTHER_DATE).all():
-            raise ValueError(
-                f"Column {name!r} holds dates whose day and month could be either way round. "
-                "Convert it with pd.to_datetime(..., format=...)."
-            )
+    filled = counts.index[counts.index != ""]
     if (
-        len(filled) > 12
+        len(filled) > FEW_LEVELS
         and counts[counts < MIN_LEVEL_ROWS].sum() > 0.3 * counts.drop("", errors="ignore").sum()
     ):
         raise ValueError(
@@ -191,8 +162,8 @@ class Table:
         columns: list[Number | Category | None] = []
         for name, column in frame.items():
             is_category = isinstance(column.dtype, pd.CategoricalDtype)
-            numbers = None if is_category else _finite_numbers(column)
-            columns.append(_fit_category(column) if numbers is None else _fit_number(name, numbers))
+            cells = None if is_category or has_leading_zeros(column) else _finite_cells(column)
+            columns.append(_fit_category(column) if cells is None else _fit_number(name, cells))
         widths = {c.name: len(c.levels) if isinstance(c, Category) else 1 for c in columns if c}
         if sum(widths.values()) > MAX_COLUMNS:
             raise ValueError(
@@ -204,12 +175,17 @@ class Table:
 
     def unscaled(self) -> Table:
         """The same columns with numbers in their own units."""
-        return Table(
-            [
-                replace(c, centre=0.0, scale=1.0) if isinstance(c, Number) else c
-                for c in self.columns
-            ]
-        )
+        plain: dict[str, Any] = {"centre": 0.0, "scale": 1.0, "marks_wild": False}
+        plain["fences"] = (-np.inf, np.inf)
+        return Table([replace(c, **plain) if isinstance(c, Number) else c for c in self.columns])
+
+    def dates(self, frame: pd.DataFrame) -> Array:
+        """Rows x the columns of dates: days by the clock on the wall."""
+        dated = [
+            c.cells(frame[c.name]) for c in self.columns if isinstance(c, Number) and c.is_date
+        ]
+        days = [own.numbers if own.local is None else own.local for own in dated]
+        return np.array(days, float).reshape(-1, len(frame)).T
 
     def encode(self, frame: pd.DataFrame) -> tuple[list[str], Array]:
         """The names of the encoded columns, and rows x those."""

@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from dowhy_text.arrays import Array
-from dowhy_text.inputs.table import label_of, labels_of, refuse_containers, refuse_gaps
+from dowhy_text.inputs.cells import refuse_containers
+from dowhy_text.inputs.table import label_of, labels_of, refuse_gaps
 from dowhy_text.stored import stored
 
 MAX_ARMS = 20

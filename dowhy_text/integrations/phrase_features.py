@@ -15,7 +15,8 @@ from dowhy_text.inputs.documents import as_list, documents_of, text_columns
 from dowhy_text.methods.base import Method, TextColumns
 from dowhy_text.methods.catr import CATR
 from dowhy_text.options import check_integer, check_number
-from dowhy_text.text.corpus import parse_label, read_words
+from dowhy_text.text.corpus import read_words
+from dowhy_text.text.keys import key_of_label
 
 
 class PhraseFeatures(TransformerMixin, BaseEstimator):
@@ -39,7 +40,7 @@ class PhraseFeatures(TransformerMixin, BaseEstimator):
         columns = list(frame.columns) if frame.shape[1] == 1 else text_columns(frame, self.text)
         texts, names = documents_of(frame, columns), self.get_feature_names_out()
         corpus, documents = read_words(texts)
-        counts = corpus.mentions([parse_label(name) for name in names])[documents]
+        counts = corpus.mentions([key_of_label(name) for name in names])[documents]
         return pd.DataFrame((counts.toarray() > 0) * 1.0, frame.index, names)
 
 
@@ -81,4 +82,4 @@ def discover_phrases(
         raise ValueError(
             "No common phrase predicts Y in those rows. Raise share, or use PhraseFeatures([...])."
         )
-    return PhraseFeatures(phrases, study.schema.text), ~used
+    return PhraseFeatures(phrases, study.schema.text), study.for_rows(~used)

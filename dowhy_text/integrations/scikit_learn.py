@@ -83,7 +83,7 @@ class _TextModel(BaseEstimator):
         self.method_.validate()
         if self.documents is not None:
             texts = documents_of(pd.DataFrame({0: np.asarray(self.documents, object)}), [0])
-            known = read_corpus(tuple(dict.fromkeys(texts)), self.method_.reading())
+            known = read_corpus(tuple(texts), self.method_.reading())
         self.schema_, covariates = read_confounders(frame, self.method_, known)
         self.shared_ = SharedCorpus(covariates.corpus)
         sample = training_sample(

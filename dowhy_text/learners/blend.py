@@ -9,6 +9,7 @@ from scipy.optimize import minimize_scalar
 
 from dowhy_text.arrays import Array
 from dowhy_text.channels.design import Design
+from dowhy_text.inputs.sample import Sample
 from dowhy_text.learners.base import Attempt, Predictor, Target
 from dowhy_text.selection.select import Selection
 from dowhy_text.stored import stored
@@ -32,7 +33,7 @@ class Blend:
         return self.first.columns | self.second.columns
 
 
-def _blended(best: Attempt, newcomer: Attempt, loss: Callable[[Array], float]) -> Attempt:
+def blended(best: Attempt, newcomer: Attempt, loss: Callable[[Array], float]) -> Attempt:
     def mixed(share: float) -> Array:
         return best.held_out + share * (newcomer.held_out - best.held_out)
 
@@ -44,20 +45,27 @@ def _blended(best: Attempt, newcomer: Attempt, loss: Callable[[Array], float]) -
     return Attempt(Blend(best.predictor, newcomer.predictor, float(found.x)), mixed(found.x))
 
 
+def loss_of(sample: Sample, target: Target) -> Callable[[Array], float]:
+    judge = sample.outcome if target == "outcome" else sample.treatment
+    return lambda predicted: judge.loss(predicted, sample.weights)
+
+
+def learners_in(predictor: Predictor) -> list[str]:
+    if isinstance(predictor, Blend):
+        return learners_in(predictor.first) + learners_in(predictor.second)
+    start = getattr(predictor, "start", None)
+    return [*(learners_in(start) if start else []), getattr(predictor, "name")]  # noqa: B009
+
+
 def combine(
     fits: Iterable[Callable[[Selection, Attempt | None], Attempt | None]],
     selection: Selection,
     target: Target,
 ) -> Attempt:
     """Each learner in turn gets the share that held-out loss gives it, which may be none or all."""
-    sample, best = selection.model.sample, None
-    judge = sample.outcome if target == "outcome" else sample.treatment
+    loss, best = loss_of(selection.model.sample, target), None
     for fit in fits:
         if (attempt := fit(selection, best)) is not None:
-            best = (
-                attempt
-                if best is None
-                else _blended(best, attempt, lambda p: judge.loss(p, sample.weights))
-            )
+            best = attempt if best is None else blended(best, attempt, loss)
     assert best is not None
     return best

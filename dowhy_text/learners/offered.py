@@ -6,5 +6,12 @@ from dowhy_text.learners.base import Learner
 from dowhy_text.learners.linear import LinearOutcome
 from dowhy_text.learners.link import ExponentialLink
 from dowhy_text.learners.logistic import LogisticPropensity
+from dowhy_text.learners.trees import OutcomeTrees, PropensityTrees
 
-LEARNERS: list[type[Learner]] = [LinearOutcome, ExponentialLink, LogisticPropensity]
+LEARNERS: list[type[Learner]] = [
+    LinearOutcome,
+    ExponentialLink,
+    OutcomeTrees,
+    LogisticPropensity,
+    PropensityTrees,
+]

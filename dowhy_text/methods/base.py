@@ -13,6 +13,7 @@ from sklearn.base import BaseEstimator
 from dowhy_text.estimation import scoring
 from dowhy_text.estimation.nuisances import Choices, FoldModel, Nuisances, Trained
 from dowhy_text.inputs.sample import Sample
+from dowhy_text.learners.own import check_learner
 from dowhy_text.methods.pipeline import prepare_channels
 from dowhy_text.options import check_choice, check_integer
 from dowhy_text.stats.scores import bootstrap_error
@@ -32,6 +33,7 @@ class Method(BaseEstimator):
     text: TextColumns
     encoder: str | os.PathLike[str]
     exclude: str | Iterable[str] | None
+    learner: Any
     preset: str | None
     device: str
     random_state: int | None
@@ -49,6 +51,9 @@ class Method(BaseEstimator):
         for term in self.excluded_terms():
             if not isinstance(term, str) or not words_of(term):
                 raise ValueError(f"exclude takes words and phrases, but holds {term!r}.")
+        check_learner(self.learner)
+        if self.preset and self.learner is not None:
+            raise ValueError('preset="paper" has only the paper\'s network. Drop it, or learner.')
         from dowhy_text.neural.training import resolve_device
 
         resolve_device(self.device)

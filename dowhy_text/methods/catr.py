@@ -32,6 +32,8 @@ class CATR(Method):
         A Hugging Face model name, a local folder, or a GloVe-format file.
     exclude : list of str
         Words and phrases that the model may not use.
+    learner : scikit-learn regressor, or a (regressor, classifier) pair
+        Joins the models of the outcome, and of the treatment, as far as held-out loss wants it.
     contextual : bool
         Also train gates on the encoder's token states. Costs a transformer pass over the text.
     preset : None or "paper"
@@ -53,6 +55,7 @@ class CATR(Method):
         text: TextColumns = "auto",
         encoder: str | os.PathLike[str] = DEFAULT_ENCODER,
         exclude: str | Iterable[str] | None = None,
+        learner: Any = None,
         contextual: bool = False,
         preset: str | None = None,
         hsic_weight: float = 1.0,
@@ -65,6 +68,7 @@ class CATR(Method):
         self.text = text
         self.encoder = encoder
         self.exclude = exclude
+        self.learner = learner
         self.contextual = contextual
         self.preset = preset
         self.hsic_weight = hsic_weight
@@ -114,7 +118,7 @@ class CATR(Method):
         base, choices, budget = None, Choices(), self.token_budget
         if self.preset is None:
             base, choices = train_pipeline(
-                sample, Settings(self._switched_off, *weights), device, rng
+                sample, Settings(self._switched_off, *weights, learner=self.learner), device, rng
             )
             if not self.contextual:
                 return base, choices

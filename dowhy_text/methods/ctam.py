@@ -24,7 +24,7 @@ class CTAM(Method):
 
     Parameters
     ----------
-    text, encoder, exclude, device, random_state
+    text, encoder, exclude, learner, device, random_state
         As for `CATR`.
     preset : None or "paper"
         "paper" uses mean word vectors and one neighbour, without regression adjustment.
@@ -42,6 +42,7 @@ class CTAM(Method):
         text: TextColumns = "auto",
         encoder: str | os.PathLike[str] = DEFAULT_ENCODER,
         exclude: str | Iterable[str] | None = None,
+        learner: Any = None,
         preset: str | None = None,
         n_neighbors: int | None = None,
         caliper: float | None = None,
@@ -53,6 +54,7 @@ class CTAM(Method):
         self.text = text
         self.encoder = encoder
         self.exclude = exclude
+        self.learner = learner
         self.preset = preset
         self.n_neighbors = n_neighbors
         self.caliper = caliper
@@ -85,6 +87,7 @@ class CTAM(Method):
 
         base, choices, off = None, Choices(whole_document=True), self._switched_off
         if self.preset is None:
-            base, choices = train_pipeline(sample, Settings(off, doubt_table=True), device, rng)
+            settings = Settings(off, doubt_table=True, learner=self.learner)
+            base, choices = train_pipeline(sample, settings, device, rng)
         game = Game(self.adversary_weight, self.distance_weight, played="representation" not in off)
         return train_matching_space(sample, base, game, device, rng), choices

@@ -21,6 +21,7 @@ from dowhy_text.stats.multinomial import fit_multinomial
 from dowhy_text.stored import stored
 from dowhy_text.threads import one_torch_thread
 
+FROM_TEXT = ("phrases", "numbers")
 LOGIT_WEIGHT = 3.0  # beside the network's output, which has a standard deviation of 1
 
 
@@ -36,7 +37,8 @@ def _pooled(covariates: Covariates, base: Pipeline | None) -> tuple[Array, Predi
         # Predicted outcomes stand for the whole-document channel, too wide to learn from here.
         design = base.design(covariates)
         predictions = base.predict_from(design)
-        parts += [design[name][:, None] for name in design.named(Role.CONCEPT)]
+        found = design.named(Role.CONCEPT, Role.REQUIRED)
+        parts += [design[n][:, None] for n in found if design.columns[n].channel in FROM_TEXT]
         return np.hstack([*parts, predictions.outcome]), predictions
     if corpus is not None:
         lengths = np.maximum(corpus.word_totals[covariates.documents], 1)[:, None]

@@ -12,19 +12,24 @@ import numpy as np
 from dowhy_text.arrays import Array
 from dowhy_text.channels.base import Channel
 from dowhy_text.channels.design import Design, Role
+from dowhy_text.channels.numbers import TextNumbers
 from dowhy_text.channels.offered import CHANNELS
 from dowhy_text.channels.phrases import Phrases
 from dowhy_text.channels.table import column_names
 from dowhy_text.estimation.nuisances import Choices, Predictions
 from dowhy_text.inputs.sample import Covariates, Sample
 from dowhy_text.learners.base import Predictor, Target
-from dowhy_text.learners.blend import combine
+from dowhy_text.learners.blend import combine, learners_in
 from dowhy_text.learners.correction import fit_correction
 from dowhy_text.learners.offered import LEARNERS
+from dowhy_text.learners.own import own_fits
+from dowhy_text.learners.set_aside import SetAside, fit_set_aside
 from dowhy_text.selection.search import Search
 from dowhy_text.selection.select import Selection, select
 from dowhy_text.stored import stored
 from dowhy_text.text.corpus import Corpus
+
+EXTRAPOLATION = 0.25  # of a column's range: how far beyond it a line is followed
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,7 @@ class Settings:
     hsic_weight: float = 1.0
     sparsity_weight: float = 1.0
     doubt_table: bool = False
+    learner: Any = None  # the user's
 
 
 def _transform(channels: list[Channel], covariates: Covariates) -> Design:
@@ -48,6 +54,8 @@ class Pipeline:
     outcome: Predictor
     propensity: Predictor
     correction: Predictor | None
+    set_aside: SetAside | None = None
+    outcome_range: tuple[float, float] = (-np.inf, np.inf)
 
     def design(self, covariates: Covariates) -> Design:
         return _transform(self.channels, covariates).clipped(self.limits)
@@ -56,13 +64,17 @@ class Pipeline:
         return self.predict_from(self.design(covariates))
 
     def predict_from(self, design: Design) -> Predictions:
-        outcome = self.outcome.predict(design)
-        correction = np.zeros_like(outcome)
-        if self.correction is not None:
-            correction = self.correction.predict(design)
-        contributions = self._contributions(design, (outcome + correction).mean(axis=1))
+        outcome = self.outcome.predict(design).clip(*self.outcome_range)
+        adjusted = outcome + (0 if self.correction is None else self.correction.predict(design))
+        pull = np.zeros_like(outcome[:, 1:])
+        if self.set_aside is not None:
+            pull = self.set_aside.pull.predict(design)
+        contributions = self._contributions(design, adjusted.mean(axis=1))
+        if self.set_aside is not None:
+            adjusted = adjusted + (pull @ self.set_aside.slopes)[:, None]
         plain = Predictions.plain(self.propensity.predict(design), outcome, **contributions)
-        return replace(plain, correction=correction)
+        correction = adjusted.clip(*self.outcome_range) - outcome
+        return replace(plain, correction=correction, instruments=pull)
 
     def _contributions(self, design: Design, total: Array) -> dict[str, Array]:
         """Silence the sources in turn, the whole document first, to see what each adds."""
@@ -95,7 +107,7 @@ def train_pipeline(
 
     def learn(target: Target) -> Predictor:
         fits = [own.fit for own in LEARNERS if own.target == target and own.name not in off]
-        return combine(fits, selection, target).predictor
+        return combine(fits + own_fits(settings.learner, target), selection, target).predictor
 
     fitted = [kind.fit(sample) for kind in CHANNELS if kind.name not in off]
     channels = [channel for channel in fitted if channel is not None]
@@ -109,22 +121,44 @@ def train_pipeline(
     if "correction" not in off:
         correction = fit_correction(selection, sample.residual(outcome.predict(design)))
 
-    used = {name for own in (outcome, propensity, correction) if own for name in own.columns}
+    set_aside, aside = None, selection.instrument_phrases
+    if selection.instruments:
+        design = selection.with_instruments.design | design
+        if aside is not None:
+            channels, design = [*channels, aside], design | aside.transform(sample.covariates)
+        set_aside = fit_set_aside(selection, design, sample.residual(outcome.predict(design)))
+
+    parts = outcome, propensity, correction, set_aside and set_aside.pull
+    used = {name for own in parts if own for name in own.columns}
     needed = {design.columns[name].channel for name in used}
     channels = [channel.keeping(used) for channel in channels if channel.name in needed]
-    curves = [name for name in design.named(Role.OPTIONAL) if name in used]
-    limits = {name: (float(design[name].min()), float(design[name].max())) for name in curves}
-    return Pipeline(channels, limits, outcome, propensity, correction), _choices(
-        selection, channels
+    span = float(sample.y.min()), float(sample.y.max())
+    pipeline = Pipeline(
+        channels, _limits(design, used), outcome, propensity, correction, set_aside, span
     )
+    return pipeline, _choices(selection, pipeline)
 
 
-def _choices(selection: Selection, channels: list[Channel]) -> Choices:
+def _limits(design: Design, used: set[str]) -> dict[str, tuple[float, float]]:
+    limits = {}
+    for role, margin in ((Role.OPTIONAL, 0.0), (Role.REQUIRED, EXTRAPOLATION)):
+        for name in filter(used.__contains__, design.named(role)):
+            low, high = float(design[name].min()), float(design[name].max())
+            limits[name] = low - margin * (high - low), high + margin * (high - low)
+    return limits
+
+
+def _choices(selection: Selection, pipeline: Pipeline) -> Choices:
     model, table = selection.model, column_names(selection.model.sample.covariates)
-    findings = [
-        finding
-        for channel in channels
-        for finding in channel.describe(model.sample, lambda name: model.slope(model.outcome, name))
+    findings = [f for own in pipeline.channels for f in own.describe(model.sample, model.part)]
+    places = [place for place, name in enumerate(table) if name in selection.instruments]
+    numbers = [
+        quantity.labels[0]
+        for channel in pipeline.channels
+        if isinstance(channel, TextNumbers)
+        for quantity in channel.quantities
+        if quantity.name in selection.instruments
     ]
-    places = [place for place, name in enumerate(table) if name in selection.columns_set_aside]
-    return Choices(findings, model.ridge is not None, selection.phrases_set_aside, places)
+    learners = learners_in(pipeline.outcome) + learners_in(pipeline.propensity)
+    aside = selection.phrases_set_aside + numbers
+    return Choices(findings, model.ridge is not None, aside, places, learners)

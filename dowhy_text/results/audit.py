@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 
 from dowhy_text.arrays import Array
 from dowhy_text.estimation.crossfit import CrossFit
-from dowhy_text.inputs.documents import documents_of
 from dowhy_text.inputs.groups import read_groups
+from dowhy_text.inputs.subjects import documents_by_subject
 from dowhy_text.options import check_choice, check_number
 from dowhy_text.results.phrase_tables import without_echoes
 from dowhy_text.stats import hsic
@@ -104,7 +104,7 @@ def audit(
     present = phrases.present[documents]
     evidence = hsic.phrase_test(present, treatment, outcome, clusters)
     phrase_p = float(evidence.p_values.min())
-    tfidf = tfidf_of(corpus.counts, corpus.words)[documents]
+    tfidf = tfidf_of(corpus)[documents]
     diffuse_p = hsic.diffuse_test(tfidf, treatment, outcome, clusters)[1]
     p_value = min(1.0, phrase_p / PHRASE_SHARE, diffuse_p / (1 - PHRASE_SHARE))
     if test == "permutation":
@@ -131,8 +131,8 @@ def audit(
     return Audit(test, level, p_value, statistic, phrase_p, diffuse_p, pd.DataFrame(words))
 
 
-def _read(text: pd.DataFrame) -> tuple[Corpus, Array]:
-    return read_words(documents_of(text, list(text.columns)))
+def _read(text: pd.DataFrame, subjects: Array | None = None) -> tuple[Corpus, Array]:
+    return read_words(documents_by_subject(text, list(text.columns), subjects))
 
 
 def audit_fit(
@@ -146,7 +146,7 @@ def audit_fit(
     check_test(test, level)
     study, predictions, sample = fit.study, fit.predictions, fit.study.sample
     if text is not None:
-        corpus, documents = _read(text)
+        corpus, documents = _read(text, study.subjects)
     elif study.corpus is not None:
         corpus, documents = study.corpus.whole, sample.covariates.documents
     else:

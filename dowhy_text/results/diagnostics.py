@@ -51,7 +51,7 @@ class Diagnostics:
             "outcome_if_control": self._predictions.adjusted[:, control],
             "weight": self._contrast.weights.sum(axis=1),
         }
-        return pd.DataFrame(columns, study.confounders.index)
+        return pd.DataFrame(columns, study.index)
 
     @property
     def _extreme(self) -> Array:
@@ -164,7 +164,7 @@ class Diagnostics:
     @cached_property
     def giveaways(self) -> pd.DataFrame:
         """Phrases that all but reveal the treatment or a binary outcome."""
-        return find_giveaways(self._study)
+        return find_giveaways(self._study, self._contrast.fit.leaks)
 
     def concerns(self, quote: bool = True) -> list[str]:
         """What a reader must know before using the estimate. Only if `quote` are phrases named."""
@@ -175,7 +175,8 @@ class Diagnostics:
         if not contrast.obstacle and contrast.share_without_overlap > 0.05:
             found.append(
                 f"{contrast.share_without_overlap:.0%} of the target's rows have almost no "
-                "counterpart in the other arm, so their effect is extrapolated."
+                "counterpart in the other arm, so their effect is extrapolated. If several rows "
+                "belong to one patient, name them with groups=."
             )
         if contrast.left_out.any():
             found.append(

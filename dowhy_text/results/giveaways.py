@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
+from dowhy_text.estimation.leaks import Leak
 from dowhy_text.estimation.study import Study
-from dowhy_text.results.phrase_tables import without_echoes
+from dowhy_text.results.phrase_tables import MIN_DOCUMENTS, rows_with, without_echoes
 
 MIN_COVERAGE = 0.1  # of the rows of the arm or outcome that is given away
 MAX_EXCEPTIONS = 0.04  # of the rows that would lie elsewhere by chance
@@ -14,8 +17,9 @@ MIN_SURPRISE = 25.0  # nats
 LIMIT = 10
 
 
-def find_giveaways(study: Study) -> pd.DataFrame:
-    """Common phrases that occur almost only in one arm, or with one value of a binary outcome."""
+def find_giveaways(study: Study, leaks: Sequence[Leak] = ()) -> pd.DataFrame:
+    """Common phrases that occur almost only in one arm, or with one value of a binary outcome;
+    and the wordings of any `leaks`."""
     found = []
     sample, corpus = study.sample, study.corpus
     classes = [
@@ -34,7 +38,7 @@ def find_giveaways(study: Study) -> pd.DataFrame:
             common = (inside >= MIN_COVERAGE * rows.sum()) & (
                 inside * -np.log(share) > MIN_SURPRISE
             )
-            columns = np.flatnonzero(pure & common)
+            columns = np.flatnonzero(pure & common & ~phrases.has_cue)
             if len(columns):
                 # The longest wording first, as it is what the user would exclude.
                 length = (phrases.words[columns] > 0).sum(axis=1) - (
@@ -45,7 +49,16 @@ def find_giveaways(study: Study) -> pd.DataFrame:
                     (corpus.label(corpus.key(c)), kind, value, int(total[c]), inside[c] / total[c])
                     for c in without_echoes(phrases.present, ranked, phrases.words, LIMIT)
                 ]
-    return pd.DataFrame(found, columns=["phrase", "gives_away", "value", "documents", "purity"])
+        for leak in leaks:
+            sizes = rows_with(study, leak.keys).sum(axis=0).astype(int)
+            labels = zip(map(corpus.label, leak.keys), sizes, strict=True)
+            found += [
+                (label, "outcome", leak.value, n, leak.purity)
+                for label, n in labels
+                if n >= MIN_DOCUMENTS
+            ]
+    table = pd.DataFrame(found, columns=["phrase", "gives_away", "value", "documents", "purity"])
+    return table.drop_duplicates(["phrase", "gives_away"], ignore_index=True)
 
 
 def describe_giveaways(giveaways: pd.DataFrame, quote: bool) -> list[str]:

@@ -11,7 +11,7 @@ import pandas as pd
 from dowhy_text.arrays import Array
 from dowhy_text.estimation.contrast import Contrast
 from dowhy_text.estimation.matching import Matching
-from dowhy_text.inputs.documents import documents_of
+from dowhy_text.inputs.subjects import documents_by_subject, readable_notes
 from dowhy_text.options import check_integer
 from dowhy_text.results.phrase_tables import rows_with
 from dowhy_text.results.rationale import Rationale
@@ -45,10 +45,13 @@ class Matches:
         check_integer("k", k, 1)
         study = self._study
         rows, matched, distances, ranks = self._positions(k)
-        index, shown = study.confounders.index.to_flat_index(), np.array(study.arms.shown, object)
+        index, shown = study.index.to_flat_index(), np.array(study.arms.shown, object)
         facts = {"arm": shown[study.sample.arms], "outcome": study.sample.y}
         if study.schema.text:
-            texts = documents_of(study.confounders, study.schema.text)
+            texts = map(
+                readable_notes,
+                documents_by_subject(study.confounders, study.schema.text, study.subjects),
+            )
             facts["text"] = np.array([text.replace(COLUMN_BREAK, "¶") for text in texts], object)
         columns = {
             "row": index[rows],
@@ -63,7 +66,7 @@ class Matches:
     @property
     def left_out(self) -> pd.Index:
         """The rows with no match within the caliper."""
-        return self._study.confounders.index[self._contrast.left_out]
+        return self._study.index[self._contrast.left_out]
 
     @cached_property
     def word_information(self) -> pd.DataFrame:
@@ -73,7 +76,7 @@ class Matches:
         if corpus is None:
             return pd.DataFrame(columns=["phrase", "before", "after", "adjusted_for"])
         adjusted = self._rationale.notable(20).index.tolist()
-        common = [corpus.words[i] for i in content_words(corpus.counts, corpus.words)[0][:150]]
+        common = [corpus.words[i] for i in content_words(corpus)[0][:150]]
         keys = list(dict.fromkeys(adjusted + common))
         present = rows_with(self._study, keys)
         rows, matched, _, _ = self._positions(1)

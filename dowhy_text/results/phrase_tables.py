@@ -9,22 +9,34 @@ import numpy as np
 import pandas as pd
 
 from dowhy_text.arrays import Array, Sparse, presence
+from dowhy_text.channels.numbers import quantity_values
 from dowhy_text.estimation.study import Study
+from dowhy_text.text.keys import NUMBER, split_key
 
+MIN_DOCUMENTS = 3  # a rarer word could identify someone
 SAME_ROWS = 0.8  # the overlap at which two phrases are taken to say the same thing
 
 
 def rows_with(study: Study, keys: Sequence[str]) -> Sparse:
-    """Rows x keys: 1 where the phrase occurs."""
-    assert study.corpus is not None
-    return presence(study.corpus.mentions(keys))[study.sample.covariates.documents]
+    """Rows x keys: 1 where the phrase occurs, or where the number is above its median."""
+    corpus, documents = study.corpus, study.sample.covariates.documents
+    assert corpus is not None
+    present = presence(corpus.mentions(keys))[documents].tocsc()
+    for j in (j for j, key in enumerate(keys) if NUMBER in split_key(key)[0]):
+        span = slice(*present.indptr[j : j + 2])
+        values = quantity_values(corpus, [keys[j]], "first", corpus.numerals.decimal_mark)
+        values = values[documents[present.indices[span]]]
+        present.data[span] = values > pd.Series(values).median()
+    present.eliminate_zeros()
+    return present.tocsr()
 
 
 def describe(study: Study, pair: tuple[int, int], keys: Sequence[str]) -> pd.DataFrame:
     """Each phrase's frequency, and how rows with it differ from rows without.
 
     `treatment_link` is the difference in the share treated. `outcome_link` is the difference in
-    mean outcome within arms. Neither is adjusted for other phrases.
+    mean outcome within arms. Neither is adjusted for other phrases. For a number, the rows above
+    its median are compared with all others.
     """
     names = ["phrase", "documents", "treatment_link", "outcome_link"]
     if study.corpus is None or not keys:
@@ -41,7 +53,7 @@ def describe(study: Study, pair: tuple[int, int], keys: Sequence[str]) -> pd.Dat
         outcome = np.where(variation > 0, present.T @ within_arms / variation, np.nan)
     columns = [
         [study.corpus.label(key) for key in keys],
-        counts.sum(axis=1).astype(int),
+        presence(study.corpus.mentions(keys))[sample.covariates.documents].sum(axis=0).astype(int),
         treatment,
         outcome,
     ]

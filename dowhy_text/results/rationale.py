@@ -15,12 +15,11 @@ from markupsafe import Markup
 from dowhy_text.arrays import presence
 from dowhy_text.estimation.crossfit import CrossFit
 from dowhy_text.options import check_integer
-from dowhy_text.results.phrase_tables import describe
+from dowhy_text.results.phrase_tables import MIN_DOCUMENTS, describe
 from dowhy_text.text.corpus import Corpus
 from dowhy_text.text.rules import COLUMN_BREAK
-from dowhy_text.text.spelling import tidy
 from dowhy_text.text.tfidf import content_words
-from dowhy_text.text.tokens import token_pattern
+from dowhy_text.text.tokens import readable, token_pattern
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -28,7 +27,6 @@ if TYPE_CHECKING:
 N_DOCUMENT_WORDS = 100
 CONSISTENT = 0.4  # the share of folds that must use a phrase for summaries to name it
 NEGLIGIBLE = 0.05  # of the top phrase's importance
-MIN_DOCUMENTS = 3  # a rarer word could identify someone
 
 
 class Shaded(Markup):
@@ -69,7 +67,7 @@ class Rationale:
         corpus, sample = self._study.corpus, self._study.sample
         if corpus is None or not any(s.whole_document for s in self._choices):
             return {}
-        ids = content_words(corpus.counts, corpus.words)[0]
+        ids = content_words(corpus)[0]
         present = presence(corpus.counts[:, ids])[sample.covariates.documents]
         channel, share = self._fit.predictions.contributions["document"], present.mean(axis=0)
         covariance = present.T @ (channel - channel.mean()) / len(channel)
@@ -153,14 +151,13 @@ class Rationale:
         if self._study.corpus is None:
             raise ValueError("This estimate did not use text, so there is nothing to shade.")
         parts = [document] if isinstance(document, str) else list(document)
-        text = tidy(f" {COLUMN_BREAK} ".join(part.replace(COLUMN_BREAK, " ") for part in parts))
-        corpus = Corpus([text], self._study.corpus.reading)
+        reading = self._study.corpus.reading
+        text = f" {COLUMN_BREAK} ".join(part.replace(COLUMN_BREAK, " ") for part in parts)
+        corpus, text = Corpus([text], reading), readable(text, reading.rules)
         shades = np.zeros(len(corpus.ids))
-        for key, importance in (
-            self._table.importance / (self._table.importance.max() or 1)
-        ).items():
-            for offset in range(len(key.partition("|")[0].split())):
-                np.maximum.at(shades, corpus.occurrences(key) + offset, importance)
+        importance = self._table.importance.to_numpy() / (self._table.importance.max() or 1)
+        positions, numbers = corpus.extents(self._table.index.tolist())
+        np.maximum.at(shades, positions, importance[numbers])
         mark = Markup('<mark style="color:inherit;background:rgba(240,150,20,{:.2f})">{}</mark>')
         pieces, done = [], 0
         for token, shade in zip(
@@ -184,6 +181,7 @@ class Rationale:
         lines = []
         for channel, heading in (
             ("phrases", f"Phrases adjusted for ({share['phrases']:.0%} of the adjustment)"),
+            ("numbers", f"Numbers adjusted for ({share['numbers']:.0%})"),
             ("document", f"The whole document ({share['document']:.0%} of it), most visibly"),
             ("context", f"Words in context ({share['document']:.0%}; each carries its window)"),
         ):

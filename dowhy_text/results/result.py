@@ -77,10 +77,12 @@ class Result:
             f"{len(fit.repeats[0].trained)} folds"
             + f", {len(fit.repeats)} repeats"
             * (len(fit.repeats) > 1),
-            "Rows": f"{len(study.sample):,}"
-            + ("" if study.groups is None else f" in {study.groups.max() + 1:,} groups"),
+            "Rows": f"{len(study.confounders):,}"
+            + ("" if study.groups is None else f" in {study.groups.max() + 1:,} groups")
+            + f", read together as {len(study.sample):,} subjects" * (study.subjects is not None),
             "Text": ", ".join(map(str, study.schema.text)),
             "Table": ", ".join(str(column.name) for column in study.schema.table.columns),
+            "Models": ", ".join(dict.fromkeys(n for t in fit.trained for n in t.choices.learners)),
             "Constant, so unused": ", ".join(
                 str(c) for c in study.confounders if c not in study.schema.columns
             ),

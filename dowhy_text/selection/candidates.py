@@ -28,12 +28,13 @@ class Candidates:
 
     corpus: Corpus
     present: Sparse  # phrases x rows
+    documents: Array
     weights: Array
 
     @classmethod
     def of(cls, corpus: Corpus, sample: Sample) -> Candidates:
-        present = corpus.phrases.present[sample.covariates.documents].T.tocsr()
-        return cls(corpus, present, sample.weights)
+        documents = sample.covariates.documents
+        return cls(corpus, corpus.phrases.present[documents].T.tocsr(), documents, sample.weights)
 
     @property
     def n_phrases(self) -> int:
@@ -72,8 +73,17 @@ class Candidates:
         family = candidate - self.n_phrases
         return members.indices[members.indptr[family] : members.indptr[family + 1]]
 
-    def hits(self, phrases: Array) -> Array:
+    def rows_with(self, phrases: Array, ending: str) -> Sparse:
+        """Phrases x rows, counting only mentions in the settings of `ending`."""
+        if not ending:
+            return self.present[phrases]
+        keys = [self.corpus.key(phrase) + ending for phrase in phrases]
+        return presence(self.corpus.mentions(keys))[self.documents].T.tocsr()
+
+    def hits(self, phrases: Array, ending: str) -> Array:
         """How many of the phrases each row holds."""
+        if ending:
+            return self.rows_with(phrases, ending).sum(axis=0)
         starts, rows = self.present.indptr, self.present.indices
         found = np.concatenate([rows[starts[m] : starts[m + 1]] for m in phrases])
         return np.bincount(found, minlength=self.present.shape[1])

@@ -1,7 +1,7 @@
 """Decide which concepts are instruments, to be left out of the adjustment.
 
-Keeping an instrument costs variance; dropping a weak confounder costs bias. So a concept needs
-evidence of an effect on the outcome in proportion to the overlap that keeping it would cost.
+No evidence of an effect on the outcome is not evidence of none, so everything stays if that can be
+afforded. If not, a concept needs evidence in proportion to the overlap that it would cost.
 """
 
 from __future__ import annotations
@@ -11,7 +11,10 @@ import numpy as np
 from dowhy_text.channels.design import Role
 from dowhy_text.selection.joint_model import Equation, JointModel
 
-CERTAIN = 12.0  # a squared z-score on the outcome that keeps any concept
+AFFORDABLE = 3.0  # times the variance without them: the standard error rises by three quarters
+# A concept is kept at any cost with this squared z-score on the outcome, if it also explains this
+# share of the outcome's noise. A smaller effect can be allowed for without weighting by it.
+CERTAIN, MATERIAL = 12.0, 0.01
 PRICE = 30.0  # times the square of the rise in variance: the squared z-score that is asked
 STRONG = 0.1  # the squared z-score a row, on treatment, that makes a tabular column suspect
 UNTESTABLE = 0.05  # the share of the treatment's variance below which no test has power
@@ -35,10 +38,11 @@ def _independent_rows(model: JointModel) -> float:
     return len(model.sample) / model.treatment.repeats.max(initial=1)
 
 
-def suspect_columns(model: JointModel) -> list[str]:
-    """The table's columns that, each by itself, go far towards fixing the treatment."""
+def suspect_columns(model: JointModel, doubt_table: bool) -> list[str]:
+    """The required columns that, each by itself, go far towards fixing the treatment."""
     design, limit = model.design, STRONG * _independent_rows(model)
     names = design.named(Role.REQUIRED)
+    names = [name for name in names if doubt_table or design.columns[name].channel != "table"]
     return [name for name in names if _z_squared(model.treatment, design.with_curves(name)) > limit]
 
 
@@ -50,11 +54,12 @@ def without(model: JointModel, names: list[str]) -> JointModel:
 def find_instruments(model: JointModel, candidates: list[str]) -> list[str]:
     families = {name: model.design.with_curves(name) for name in candidates}
     evidence = {name: _z_squared(model.outcome, families[name]) for name in candidates}
-    doubtful = sorted((c for c in candidates if evidence[c] < CERTAIN), key=lambda c: -evidence[c])
+    n = _independent_rows(model)
+    certain = max(CERTAIN, MATERIAL * n)
+    doubtful = sorted((c for c in candidates if evidence[c] < certain), key=lambda c: -evidence[c])
     if not doubtful or model.sample.n_arms == 1:
         return []
     # What each costs beside all the others. One ward of four costs little when it is alone.
-    n = _independent_rows(model)
     beside = {name: _z_squared(model.treatment, families[name]) / n for name in doubtful}
     # If these all but fix the treatment, the data cannot show that they spare the outcome.
     # They stay, and the lack of overlap is then reported.
@@ -63,9 +68,11 @@ def find_instruments(model: JointModel, candidates: list[str]) -> list[str]:
     if (left < UNTESTABLE * bare.treatment.residual.var(axis=0)).any():
         return []
     aside, budget = list(doubtful), _weight_variance(bare)
+    if _weight_variance(model) < AFFORDABLE * budget:
+        return []
     for name in doubtful:
         trial = without(model, [other for other in aside if other != name])
         price = PRICE * max(_weight_variance(trial) / budget - 1, beside[name], 0) ** 2
-        if _z_squared(trial.outcome, families[name]) > min(CERTAIN, price):
+        if _z_squared(trial.outcome, families[name]) > min(certain, price):
             aside.remove(name)
     return aside

@@ -10,10 +10,9 @@ import numpy as np
 
 from dowhy_text.arrays import Array
 from dowhy_text.channels.design import Column, Design, Role, Term
-from dowhy_text.inputs.sample import Sample
+from dowhy_text.inputs.sample import OUTLIER, Sample
 from dowhy_text.stats.regression import best_ridge, repetition, surprise
 
-OUTLIER = 5.0  # residuals beyond this many standard deviations count as this many
 JITTER = 0.02  # a ridge of a fiftieth of a row, which only keeps copied columns solvable
 MIN_NOVELTY = 0.002  # of a candidate's size: rounding makes less than this look like evidence
 CLASS_FLOOR = 0.1  # of a class's share: a linear model's chances can reach zero, and logs must not
@@ -79,6 +78,11 @@ class Equation:
         """The noise level, raised so that repeated evidence counts once."""
         freedom = np.maximum(len(self.weights) / self.repeats - len(self.terms), 1)
         return np.sqrt(((self.weights[:, None] * self.residual) ** 2).sum(axis=0) / freedom) + 1e-3
+
+    @property
+    def loss(self) -> float:
+        """The negative log-likelihood, in nats, with repeated evidence counted once."""
+        return float(np.sum(len(self.weights) / self.repeats * np.log(self.scale)))
 
     @cached_property
     def standard(self) -> Array:
@@ -156,7 +160,7 @@ class JointModel:
             for arm in range(1, sample.n_arms)
         }
         design = Design(len(sample), arms) | design
-        terms = ((), *((name,) for name in design.named(Role.ARM, Role.REQUIRED)))
+        terms = ((), *((name,) for name in design.named(Role.ARM, Role.REQUIRED, Role.LEVEL)))
         units, codes = np.unique(sample.units, return_inverse=True)
         parts = [design[name] for name in design.named(Role.RIDGE)]
         features = np.hstack([np.zeros((len(sample), 0), np.float32), *parts])
@@ -226,6 +230,12 @@ class JointModel:
         at = [j for j, term in enumerate(equation.terms) if name in term]
         partners = [tuple(other for other in equation.terms[j] if other != name) for j in at]
         return self.design.products(partners) @ equation.coef[at]
+
+    def part(self, name: str) -> Array:
+        """What the terms with a column, or with a curve of it, add to each row's outcome."""
+        family = self.design.with_curves(name)
+        at = [j for j, term in enumerate(self.outcome.terms) if family.intersection(term)]
+        return self.outcome.matrix[:, at] @ self.outcome.coef[at, 0]
 
     def switch_gain(self, name: str) -> Array:
         """For each row, the nats gained by having a 0/1 column at 1 and not at 0."""

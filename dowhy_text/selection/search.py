@@ -44,17 +44,29 @@ class Search:
     model: JointModel
     candidates: Candidates
     concepts: Mapping[str, Concept] = field(default_factory=dict)  # by the model's column
+    exceptions: Mapping[str, str] = field(default_factory=dict)  # endings for a concept's keys
+    examined: frozenset[tuple[str, int]] = frozenset()  # for exceptions: concepts, and their sizes
     taken: frozenset[tuple[int, str | None]] = frozenset()  # no step is taken twice, so it ends
 
     def with_concept(self, name: str, concept: Concept) -> Search:
         if not concept:
             concepts = {other: own for other, own in self.concepts.items() if other != name}
             return replace(self, model=self.model.without_columns([name]), concepts=concepts)
-        mentioned = (self.candidates.hits(members(concept)) > 0) * 1.0
+        mentioned = (
+            self.candidates.hits(members(concept), self.exceptions.get(name, "")) > 0
+        ) * 1.0
         column = Column(mentioned, "phrases", Role.CONCEPT)
         model = self.model.with_columns(Design(len(mentioned), {name: column}))
         model = model if name in self.concepts else model.with_term((name,))
         return replace(self, model=model, concepts={**self.concepts, name: concept})
+
+    def with_exceptions(self, name: str, ending: str) -> Search:
+        search = replace(self, exceptions={**self.exceptions, name: ending})
+        return search.with_concept(name, self.concepts[name])
+
+    def keys(self, name: str) -> list[str]:
+        """A concept's phrases, without its exceptions."""
+        return [self.candidates.corpus.key(phrase) for phrase in members(self.concepts[name])]
 
     def widening_gains(self) -> Array:
         """Rows x concepts: the gain if a row that lacks the concept came to have it."""
@@ -64,14 +76,18 @@ class Search:
 
 
 def search_concepts(
-    model: JointModel, candidates: Candidates, revise: Callable[[JointModel], JointModel]
+    model: JointModel,
+    candidates: Candidates,
+    revise: Callable[[JointModel], JointModel],
+    narrow: Callable[[Search], Search],
 ) -> Search:
-    """`revise` adds and drops the model's other terms, between rounds."""
+    """Between rounds, `narrow` gives concepts their exceptions, and `revise` adds and drops the
+    model's other terms."""
     search = Search(model, candidates)
     for _ in range(MAX_ROUNDS):
-        pruned = _prune(_grow(search, _screen(search)))
+        pruned = _prune(narrow(_grow(search, _screen(search))))
         model = revise(pruned.model)
-        settled = pruned is search and model.terms == pruned.model.terms
+        settled = pruned.model is search.model and model.terms == pruned.model.terms
         # The blocks enter last, so that they cannot take up what a few phrases explain.
         if model.ridge is not None:
             model = model.with_best_ridge()
@@ -145,18 +161,19 @@ def _prune_members(search: Search, name: str) -> Search:
     concept, candidates = search.concepts[name], search.candidates
     if len(members(concept)) == 1:
         return search
-    gain, hits = search.model.switch_gain(name), candidates.hits(members(concept))
+    ending = search.exceptions.get(name, "")
+    gain, hits = search.model.switch_gain(name), candidates.hits(members(concept), ending)
     narrowed = {}
     for candidate, phrases in concept.items():
         if candidate >= candidates.n_phrases:
-            kept = candidates.present[phrases] @ (gain * (hits == 1)) > EXCEPTION
+            kept = candidates.rows_with(phrases, ending) @ (gain * (hits == 1)) > EXCEPTION
             if kept.any() and not kept.all():
                 narrowed[candidate] = phrases[kept]
     if narrowed:
         return search.with_concept(name, {**concept, **narrowed})
     if len(concept) == 1:
         return search
-    covers = {candidate: candidates.hits(phrases) > 0 for candidate, phrases in concept.items()}
+    covers = {c: candidates.hits(phrases, ending) > 0 for c, phrases in concept.items()}
     alone = gain * (np.sum(list(covers.values()), axis=0) == 1)
     margins = {c: alone @ cover - ENTRY_RENT * candidates.cost[c] for c, cover in covers.items()}
     if margins[worst := min(margins, key=margins.__getitem__)] >= 0:

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from dowhy_text.channels.design import Design
-from dowhy_text.channels.phrases import Gates, Phrases
+from dowhy_text.channels.phrases import Gates, Instruments, Phrases
 from dowhy_text.inputs.sample import Sample
 from dowhy_text.selection.candidates import Candidates
+from dowhy_text.selection.exceptions import find_exceptions
 from dowhy_text.selection.instruments import find_instruments, suspect_columns, without
 from dowhy_text.selection.joint_model import JointModel
 from dowhy_text.selection.log_scale import on_log_scale
@@ -23,21 +24,28 @@ class Selection:
     model: JointModel  # what is to be adjusted for
     with_instruments: JointModel
     phrases: Phrases | None
-    phrases_set_aside: list[str]  # keys
-    columns_set_aside: list[str]
+    instruments: list[str] = field(default_factory=list)  # the columns set aside, with their curves
+    instrument_phrases: Phrases | None = (
+        None  # the channel that makes those of them that are concepts
+    )
+    phrases_set_aside: list[str] = field(default_factory=list)  # keys
 
 
-def _as_found(search: Search, names: list[str]) -> Phrases:
+def _as_found(search: Search, names: list[str], kind: type[Phrases] = Phrases) -> Phrases:
     """The search's own phrases, each fully open."""
-    found = [(p, k) for k, name in enumerate(names) for p in members(search.concepts[name])]
-    keys = [search.candidates.corpus.key(phrase) for phrase, _ in found]
-    return Phrases(names, Gates(keys, np.array([k for _, k in found]), np.ones(len(keys))), None)
+    found = [(key, k) for k, name in enumerate(names) for key in search.keys(name)]
+    gates = Gates([key for key, _ in found], np.array([k for _, k in found]), np.ones(len(found)))
+    return kind(names, gates, None, dict(search.exceptions))
 
 
 def _keys(search: Search, names: list[str]) -> list[str]:
     candidates = search.candidates
     phrases = [phrase for name in names for phrase in members(search.concepts[name])]
     return list(dict.fromkeys(candidates.corpus.key(p) for p in phrases if candidates.frequency[p]))
+
+
+def _missing(full: JointModel, kept: JointModel) -> list[str]:
+    return [name for name in full.design.columns if name not in kept.design.columns]
 
 
 def select(
@@ -49,21 +57,24 @@ def select(
 ) -> Selection:
     """Choose from a standardised sample. If `doubt_table`, its columns too can be instruments."""
     revise = (lambda model: model) if "terms" in off else revise_terms
+    narrow = (lambda search: search) if "exceptions" in off else find_exceptions
 
     def instruments_of(model: JointModel, concepts: list[str]) -> list[str]:
-        suspects = suspect_columns(model) if doubt_table else []
+        suspects = suspect_columns(model, doubt_table)
         return [] if "instruments" in off else find_instruments(model, concepts + suspects)
 
     model, corpus = JointModel.start(sample, design), sample.covariates.corpus
     if corpus is None or "search" in off:
         model = revise(model).with_best_ridge()
-        columns = instruments_of(model, [])
-        return Selection(without(model, columns), model, None, [], columns)
+        kept_model = without(model, instruments_of(model, []))
+        return Selection(kept_model, model, None, _missing(model, kept_model))
 
     candidates = Candidates.of(corpus, sample)
-    search = search_concepts(model, candidates, revise)
+    search = search_concepts(
+        revise(model) if len(model.terms) > sample.n_arms else model, candidates, revise, narrow
+    )
     if "log scale" not in off and (logged := on_log_scale(search.model)) is not None:
-        search = search_concepts(replace(model, sample=logged), candidates, revise)
+        search = search_concepts(replace(model, sample=logged), candidates, revise, narrow)
 
     instruments = instruments_of(search.model, list(search.concepts))
     model, phrases = without(search.model, instruments), None
@@ -73,6 +84,7 @@ def select(
         model = model.with_columns(phrases.transform(sample.covariates))
     model = revise(replace(model, sample=sample))  # learners work on the outcome's own scale
     model = model if model.ridge is None else model.with_best_ridge()
-    aside = _keys(search, [name for name in instruments if name in search.concepts])
-    columns = [name for name in instruments if name not in search.concepts]
-    return Selection(model, search.model, phrases, aside, columns)
+    concepts = [name for name in instruments if name in search.concepts]
+    aside = _as_found(search, concepts, Instruments) if concepts else None
+    gone = _missing(search.model, model)
+    return Selection(model, search.model, phrases, gone, aside, _keys(search, concepts))

@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
+from scipy import sparse
 from scipy.special import expit
 from torch import Tensor, nn
 from torch.nn import functional
@@ -108,7 +109,12 @@ def _pairs(search: Search, names: list[str], anchors: Anchors, gains: Array) -> 
     is_word, word = phrases < n_words, np.minimum(phrases, n_words - 1)
     own = likeness[word, concepts] * is_word[:, None]
     own[own[:, 0] > 0.999, :2] = ANCHOR_LIKENESS
-    mentions = present[phrases].tocoo()
+    order = np.argsort(concepts, kind="stable")
+    by_concept = [
+        search.candidates.rows_with(phrases[concepts == k], search.exceptions.get(name, ""))
+        for k, name in enumerate(names)
+    ]
+    mentions = sparse.vstack(by_concept, format="csr")[np.argsort(order)].tocoo()
     cells = concepts[mentions.row] * gains.shape[1] + mentions.col
     inputs = scaled_likeness(own), corpus.vectors[word] * is_word[:, None]
     return Pairs(phrases, concepts, *inputs, found[phrases, concepts], mentions.row, cells), reach
@@ -243,4 +249,4 @@ def train_selector(
         k: v for k, v in weights_of(network).items() if k in ("bias", "likeness", "direction")
     }
     trained = Gates(keys, pairs.concepts[moved], values[moved])
-    return Phrases(names, trained, GateNetwork(anchors, weights, reach))
+    return Phrases(names, trained, GateNetwork(anchors, weights, reach), dict(search.exceptions))

@@ -115,6 +115,14 @@ def best_ridge(
     return float(penalties[best]), float(n / 2 * np.log(total / held_out[best]))
 
 
+def slope_weights(columns: Array, controls: Array, weights: Array) -> Array:
+    """Rows x columns: an outcome times these is its slopes in the columns, given the controls."""
+    root = np.sqrt(weights)[:, None]
+    controls, columns = root * np.column_stack([np.ones(len(root)), controls]), root * columns
+    own = columns - controls @ np.linalg.lstsq(controls, columns, rcond=1e-8)[0]
+    return root * np.linalg.pinv(own, 1e-6).T
+
+
 def surprise(total: Array, variance: Array, skew: Array | float) -> Array:
     """Half the squared z-score of a sum of residuals, corrected for their skew.
 

@@ -38,8 +38,12 @@ Old = dict[str, Any]  # an object's fields, and its class's name under "kind"
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 RULES = TextRules(
+    repair=False,
     token=rf"""[{_UNSPACED}]\p{{M}}* | [\p{{Katakana}}ー]+ | [a-z]+n['’]t\b | \d+(?:[.,]\d+)+
     | [[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSPACED}\p{{Katakana}}\ufe0f]]+ | [\p{{So}}.,;:!?、。\x01]""",
+    marks="",
+    respellings=(),
+    answer_marks="",
     pauses=",、",
     stops=".;:!?。",
     negators=(
@@ -53,6 +57,9 @@ RULES = TextRules(
         "but", "however", "although", "aber", "sondern", "jedoch", "mais", "pero", "maar", "但",
     ),
     negation_reach=6,
+    scope_reach=0,
+    label_reach=0,
+    heading_words=0,
     shortest_relative=5,
 )  # fmt: skip
 LENGTHS = ["length/blank", "length/log", "length/root", "length/words"]

@@ -10,7 +10,7 @@ import hashlib
 import json
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import fields
+from dataclasses import fields, is_dataclass
 from typing import Any
 
 import numpy as np
@@ -42,6 +42,11 @@ def _encode(value: Any, tensors: dict[str, Array]) -> Any:
     for kind in (kind for kind, part in PARTS.items() if type(value) is part):
         own = {field.name: _encode(getattr(value, field.name), tensors) for field in fields(value)}
         return {kind: own}
+    if is_dataclass(value):
+        raise ValueError(
+            "This model holds your own learner, which a model file cannot, as it never holds code. "
+            "Fit without learner=, or pickle estimate.model."
+        )
     value = value.item() if isinstance(value, np.generic) else value
     return {"float": repr(value)} if isinstance(value, float) and not np.isfinite(value) else value
 

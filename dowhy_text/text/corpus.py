@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
@@ -15,10 +15,21 @@ from scipy import sparse
 from dowhy_text.arrays import Array, Sparse, tally
 from dowhy_text.text.encoders import DEFAULT_ENCODER, EncoderId, load_encoder
 from dowhy_text.text.families import Families, find_families
-from dowhy_text.text.phrases import Phrases, find_phrases, settings_of, starts_of
+from dowhy_text.text.keys import NUMBER, label_of_key, split_key
+from dowhy_text.text.numbers import Numbers
+from dowhy_text.text.phrases import PhraseIndex, index_phrases
 from dowhy_text.text.rules import Reading
-from dowhy_text.text.spelling import normalise
-from dowhy_text.text.tokens import FIRST_WORD, PAUSE, join_words, tokenise, words_of
+from dowhy_text.text.scopes import Scopes, spans
+from dowhy_text.text.tokens import (
+    FIRST_WORD,
+    PAUSE,
+    Tokens,
+    is_mark,
+    plain_form,
+    starts_of,
+    tokenise,
+    words_of,
+)
 
 if TYPE_CHECKING:
     from dowhy_text.text.states import TokenStates
@@ -28,15 +39,37 @@ MAX_VOCABULARY = 2_000_000
 Derived = TypeVar("Derived")
 
 
+def _positions_of(term: str, tokens: Tokens, reading: Reading) -> Array:
+    """Where a word or phrase stands, whatever punctuation lies within it; and the marks within and
+    beside it, which would otherwise betray it."""
+    ids, words = tokens.ids, words_of(term, reading.rules)
+    plain = [word for word in words if not is_mark(word, reading.rules)]
+    if not words or any(word not in tokens.index for word in plain or words):
+        return np.empty(0, int)
+    marks = tokens.is_mark[ids] & bool(plain)
+    places = np.flatnonzero(
+        ((ids >= FIRST_WORD) & ~marks) | (np.diff(tokens.owners, append=-1) != 0)
+    )
+    starts = starts_of(ids[places], [tokens.index[word] for word in plain or words])
+    inside = np.zeros(len(ids), bool)
+    inside[places[starts[:, None] + np.arange(len(plain or words))]] = True
+    while (beside := marks & ~inside & (np.roll(inside, 1) | np.roll(inside, -1))).any():
+        inside |= beside
+    return np.flatnonzero(inside)
+
+
 class Corpus:
     """Documents with their words, phrases and vectors, each computed on first use."""
 
     def __init__(self, texts: Sequence[str], reading: Reading) -> None:
         self.reading = reading
-        self.texts = list(dict.fromkeys(texts))
-        codes, documents = pd.factorize(np.array([normalise(t) for t in self.texts], object))
+        rows = Counter(texts)
+        self.texts = list(rows)
+        plain = np.array([plain_form(text, reading.rules) for text in self.texts], object)
+        codes, documents = pd.factorize(plain)
         self._positions = dict(zip(self.texts, codes.tolist(), strict=True))
         self.documents: list[str] = documents.tolist()
+        self.copies = np.bincount(codes, list(rows.values()))  # the rows that have each document
 
         tokens = tokenise(self.documents, reading.rules)
         if len(tokens.index) > MAX_VOCABULARY:
@@ -44,14 +77,15 @@ class Corpus:
                 f"The text has {len(tokens.index):,} distinct words; the limit is "
                 f"{MAX_VOCABULARY:,}. Remove codes, hashes and other identifiers from it."
             )
-        self.index, self.spellings = tokens.index, tokens.spellings
-        self.words = [""] * FIRST_WORD + list(tokens.index)
-        self.lengths = tokens.lengths
-        self._owners = np.repeat(np.arange(len(self), dtype=np.int32), tokens.lengths)
-        self.ids = tokens.ids
-        self.excluded = np.zeros(len(self.ids), bool)
-        self.absent_exclusions = [term for term in reading.exclude if not self._exclude(term)]
-        self.ids[self.excluded] = PAUSE
+        excluded = [_positions_of(term, tokens, reading) for term in reading.exclude]
+        self.absent_exclusions = [
+            t for t, at in zip(reading.exclude, excluded, strict=True) if not len(at)
+        ]
+        for positions in excluded:
+            tokens.ids[positions] = PAUSE
+        self.tokens, self.ids, self.lengths = tokens, tokens.ids, tokens.lengths
+        self.index, self.words, self.spellings = tokens.index, tokens.words, tokens.spellings
+        self.scopes, self.numerals = Scopes(tokens, reading.rules), Numbers(tokens, reading.rules)
         self._derived: dict[str, Any] = {}
 
     def __len__(self) -> int:
@@ -67,40 +101,19 @@ class Corpus:
         """The document that each of the corpus's texts became."""
         return np.fromiter(map(self._positions.__getitem__, texts), int, len(texts))
 
-    def _starts(self, words: list[str]) -> Array:
-        if not words or any(word not in self.index for word in words):
-            return np.empty(0, int)
-        return starts_of(self.ids, [self.index[word] for word in words])
-
-    def _exclude(self, term: str) -> bool:
-        """Flag a word or phrase wherever it stands, whatever punctuation lies within it."""
-        words = words_of(term, self.reading.rules)
-        if not words or any(word not in self.index for word in words):
-            return False
-        positions = np.flatnonzero(
-            (self.ids >= FIRST_WORD) | (np.diff(self._owners, append=-1) != 0)
-        )
-        starts = starts_of(self.ids[positions], [self.index[word] for word in words])
-        self.excluded[positions[starts[:, None] + np.arange(len(words))]] = True
-        return len(starts) > 0
-
     @cached_property
     def counts(self) -> Sparse:
         """Documents x words."""
         real = self.ids >= FIRST_WORD
-        return tally(self._owners[real], self.ids[real], (len(self), len(self.words)))
+        return tally(self.tokens.owners[real], self.ids[real], (len(self), len(self.words)))
 
     @cached_property
     def word_totals(self) -> Array:
         return self.counts.sum(axis=1)
 
     @cached_property
-    def _settings(self) -> dict[str, Array]:
-        return settings_of(self.ids, self.lengths, self.index, self.reading.rules)
-
-    @cached_property
-    def phrases(self) -> Phrases:
-        return find_phrases(self.ids, self._owners, self.counts, self._settings)
+    def phrases(self) -> PhraseIndex:
+        return index_phrases(self.tokens, self.scopes, self.counts, self.copies)
 
     @cached_property
     def word_array(self) -> Array:
@@ -112,41 +125,78 @@ class Corpus:
 
     def key(self, column: int) -> str:
         """The name of a column of `phrases.present`."""
-        if column < len(self.words):
-            return self.words[column]
-        words = " ".join(self.words[i] for i in self.phrases.words[column] if i != PAUSE)
-        setting = self.phrases.settings[column]
-        return f"{words}|{setting}" if setting else words
+        return (
+            self.words[column] if column < len(self.words) else self.phrases.key(column, self.words)
+        )
 
     def label(self, key: str) -> str:
         """A key as people read it."""
-        words, _, setting = key.partition("|")
-        phrase = join_words([self.spellings[self.index[word]] for word in words.split()])
-        return f"{phrase} ({setting})" if setting else phrase
-
-    def occurrences(self, key: str) -> Array:
-        """The token positions at which a phrase begins."""
-        words, _, setting = key.partition("|")
-        starts = self._starts(words.split())
-        if setting and setting not in self._settings:
-            return starts[:0]
-        return starts[self._settings[setting][starts]] if setting else starts
+        return label_of_key(
+            key, lambda word: self.spellings[self.index[word]] if word in self.index else word
+        )
 
     def knows(self, key: str) -> bool:
-        return all(word in self.index for word in key.partition("|")[0].split())
+        return all(word in self.index or word == NUMBER for word in split_key(key)[0])
+
+    def occurrences(self, keys: Sequence[str]) -> tuple[Array, Array]:
+        """The token positions at which some phrases begin, and which of them begins at each."""
+        by_settings: dict[tuple[str, ...], list[tuple[int, list[str]]]] = {}
+        for number, key in enumerate(keys):
+            if self.knows(key) and (parts := split_key(key))[0]:
+                by_settings.setdefault(tuple(parts[1]), []).append((number, parts[0]))
+        found = [np.empty((2, 0), int)]
+        for settings, phrases in by_settings.items():
+            own = self._starts(phrases)
+            for setting in settings:
+                own = own[:, self.scopes.holds(setting, own[0])]
+            found.append(own)
+        positions, numbers = np.hstack(found)
+        return positions, numbers
+
+    def extents(self, keys: Sequence[str]) -> tuple[Array, Array]:
+        """As `occurrences`, with every token of each phrase, and the label of each number."""
+        starts, numbers = self.occurrences(keys)
+        words = [split_key(key)[0] for key in keys]
+        sizes = np.array([1 if NUMBER in own else len(own) for own in words], int)
+        positions, owners = spans(starts, starts + sizes[numbers])
+        found = [np.stack([positions, numbers[owners]])]
+        for number in (n for n in np.unique(numbers) if NUMBER in words[n]):
+            labels = self.numerals.places([" ".join(words[number])])[1]
+            found.append(np.stack([labels, np.full(len(labels), number)]))
+        positions, numbers = np.hstack(found)
+        return positions, numbers
+
+    def _starts(self, phrases: list[tuple[int, list[str]]]) -> Array:
+        """Positions over numbers, for numbered phrases. One pass finds all their first words."""
+        found = []
+        for number, words in (own for own in phrases if NUMBER in own[1]):
+            places = self.numerals.places([" ".join(words)])[0]
+            found.append(np.stack([places, np.full(len(places), number)]))
+        runs = [(n, [self.index[w] for w in words]) for n, words in phrases if NUMBER not in words]
+        wanted = np.zeros(len(self.words), bool)
+        wanted[[ids[0] for _, ids in runs]] = True
+        places = np.flatnonzero(wanted[self.ids])
+        places = places[np.argsort(self.ids[places], kind="stable")]
+        firsts = self.ids[places]
+        for number, ids in runs:
+            starts = places[
+                slice(*np.searchsorted(firsts, np.array([ids[0], ids[0] + 1], np.int32)))
+            ]
+            for offset, word in enumerate(ids[1:], 1):
+                starts = starts[self.ids[starts + offset] == word]
+            found.append(np.stack([starts, np.full(len(starts), number)]))
+        return np.hstack(found)
 
     def mentions(self, keys: Sequence[str]) -> Sparse:
         """Documents x keys: how often each phrase occurs, whether or not it recurs here."""
         is_word = np.array([key in self.index for key in keys], bool)
         words = self.counts[:, [self.index[key] for key in keys if key in self.index]].tocoo()
-        rows, columns, values = [words.row], [np.flatnonzero(is_word)[words.col]], [words.data]
-        for column in np.flatnonzero(~is_word).tolist():
-            owners = self._owners[self.occurrences(keys[column])]
-            rows.append(owners)
-            columns.append(np.full(len(owners), column))
-            values.append(np.ones(len(owners), np.float32))
-        entries = np.concatenate(values), (np.concatenate(rows), np.concatenate(columns))
-        return sparse.csr_array(entries, shape=(len(self), len(keys)))
+        others = np.flatnonzero(~is_word)
+        positions, numbers = self.occurrences([keys[i] for i in others.tolist()])
+        rows = np.r_[words.row, self.tokens.owners[positions]]
+        columns = np.r_[np.flatnonzero(is_word)[words.col], others[numbers]]
+        values = np.r_[words.data, np.ones(len(positions), np.float32)]
+        return sparse.csr_array((values, (rows, columns)), shape=(len(self), len(keys)))
 
     @cached_property
     def _encoded(self) -> tuple[Array, Array]:
@@ -187,12 +237,6 @@ def read_words(texts: Sequence[str]) -> tuple[Corpus, Array]:
     """A corpus for work that needs no encoder, and each text's document in it."""
     corpus = Corpus(texts, Reading(EncoderId(DEFAULT_ENCODER)))
     return corpus, corpus.numbers(texts)
-
-
-def parse_label(label: str) -> str:
-    """The key of a phrase as `Corpus.label` writes it."""
-    marked = re.fullmatch(r"(.+) \((negated|affirmed|column \d+)\)", label)
-    return " ".join(words_of(marked[1] if marked else label)) + (f"|{marked[2]}" if marked else "")
 
 
 @lru_cache(maxsize=1)

@@ -7,11 +7,12 @@ from scipy import sparse
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 from sklearn.preprocessing import normalize
 
-from dowhy_text.arrays import Array, Sparse
+from dowhy_text.arrays import Array, Sparse, presence
+from dowhy_text.text.corpus import Corpus
 
 MAX_WORDS = 20_000  # the commonest; rarer ones add memory and little else
-MIN_DOCUMENTS = 3
-MAX_SHARE = 0.6  # of the documents: commoner words are function words, in any language
+MIN_ROWS = 3
+MAX_SHARE = 0.6  # of the rows: commoner words are function words, in any language
 
 
 def weighted(counts: Sparse, idf: Array) -> Sparse:
@@ -20,11 +21,11 @@ def weighted(counts: Sparse, idf: Array) -> Sparse:
     return normalize(tfidf, copy=False) if tfidf.nnz else tfidf
 
 
-def content_words(counts: Sparse, words: list[str]) -> tuple[Array, Array]:
+def content_words(corpus: Corpus) -> tuple[Array, Array]:
     """The ids of words that recur and are not function words, and their inverse frequencies."""
-    n = counts.shape[0]
-    frequency = np.bincount(counts.indices, minlength=len(words))
-    recurring = (frequency >= MIN_DOCUMENTS) & (frequency <= max(MAX_SHARE * n, 20))
+    n, words = corpus.copies.sum(), corpus.words
+    frequency = corpus.copies @ presence(corpus.counts)
+    recurring = (frequency >= MIN_ROWS) & (frequency <= max(MAX_SHARE * n, 20))
     ids = np.array([i for i in np.flatnonzero(recurring) if _is_content(words[i])], int)
     ids = ids[np.argsort(-frequency[ids], kind="stable")[:MAX_WORDS]]
     return ids, (1 + np.log(n / frequency[ids])).astype(np.float32)
@@ -34,6 +35,6 @@ def _is_content(word: str) -> bool:
     return word not in ENGLISH_STOP_WORDS and not (len(word) == 1 and word.isascii())
 
 
-def tfidf_of(counts: Sparse, words: list[str]) -> Sparse:
-    ids, idf = content_words(counts, words)
-    return weighted(counts[:, ids], idf)
+def tfidf_of(corpus: Corpus) -> Sparse:
+    ids, idf = content_words(corpus)
+    return weighted(corpus.counts[:, ids], idf)

@@ -95,7 +95,8 @@ class TextEstimate(Result, CausalEstimate):
             )
         numbers, rows = subgroups.ngroup().to_numpy(), []
         for number in range(subgroups.ngroups):
-            own = replace(self.contrast, estimand=self.contrast.estimand.within(numbers == number))
+            inside = study.for_sample(1.0 * (numbers == number))
+            own = replace(self.contrast, estimand=self.contrast.estimand.within(inside))
             rows.append(own.inference.row() | {"rows": np.count_nonzero(own.members)})
         return pd.DataFrame(rows, subgroups.size().index)
 

@@ -15,7 +15,8 @@ from dowhy_text.estimation.populations import read_estimand
 from dowhy_text.estimation.study import Study
 from dowhy_text.inputs.groups import read_groups
 from dowhy_text.inputs.outcome import read_outcome
-from dowhy_text.inputs.sample import Covariates, Sample
+from dowhy_text.inputs.sample import Sample
+from dowhy_text.inputs.subjects import first_rows
 from dowhy_text.inputs.treatment import read_treatment
 from dowhy_text.integrations.econml.models import OutcomeModel, as_frame, fingerprint
 from dowhy_text.results.audit import Audit, audit_fit
@@ -32,8 +33,10 @@ def fold_models(learner: Any) -> list[list[OutcomeModel]]:
     raise ValueError("Pass a learner that was built with **nuisance_models(...) and then fitted.")
 
 
-def _repeat(models: list[OutcomeModel], covariates: Covariates) -> Repeat:
-    rows, folds = models[0].held_out_, np.full(len(covariates), -1)
+def _repeat(models: list[OutcomeModel], study: Study) -> Repeat:
+    covariates, places = study.sample.covariates, study.for_rows(np.arange(len(study.sample)))
+    rows = [np.unique(places[own]) for own in models[0].held_out_]
+    folds = np.full(len(covariates), -1)
     for fold, own in enumerate(rows):
         folds[own] = fold
     if len(rows) < 2 or folds.min() < 0:
@@ -97,13 +100,17 @@ def explain(
         outcome = outcome == np.unique(outcome)[-1]
     arms, treatment = read_treatment(_series(T, "T"))
     clusters = None if groups is None else read_groups(_series(groups, "groups"))
-    covariates, n = schema.covariates(frame, first.shared_.corpus), len(frame)
+    subjects = first.subjects_.of(frame)
+    covariates, n = schema.covariates(frame, first.shared_.corpus, subjects), len(frame)
     sample = Sample(covariates, treatment, read_outcome(outcome), np.ones(n), np.arange(n))
+    if subjects is not None:
+        sample = sample.take(rows := first_rows(subjects))
+        clusters = None if clusters is None else clusters[rows]
     if fingerprint(sample) != first.fingerprint_:
         raise different
 
-    study = Study(frame, schema, sample, arms, outcome.name, clusters)
-    fit = CrossFit(study, first.method, [_repeat(models, covariates) for models in iterations])
+    study = Study(frame, schema, sample, arms, outcome.name, clusters, subjects)
+    fit = CrossFit(study, first.method, [_repeat(models, study) for models in iterations])
     control, treated = (arms.labels[code] for code in first.joint_.order[:2])
     pair = arms.pair(treated if T1 is None else T1, control if T0 is None else T0)
     return Explanation(Contrast(fit, read_estimand("ate", frame, fit, pair), "aipw"))

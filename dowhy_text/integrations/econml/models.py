@@ -31,8 +31,9 @@ from dowhy_text.inputs.groups import read_groups, read_weights
 from dowhy_text.inputs.outcome import read_outcome
 from dowhy_text.inputs.sample import Covariates, Sample
 from dowhy_text.inputs.schema import Schema
+from dowhy_text.inputs.subjects import first_rows, mean_by_subject
 from dowhy_text.inputs.treatment import Treatment
-from dowhy_text.integrations.econml.shared import SharedCorpus, Verdict
+from dowhy_text.integrations.econml.shared import SharedCorpus, Subjects, Verdict
 from dowhy_text.methods.base import Method
 from dowhy_text.methods.catr import CATR
 from dowhy_text.options import check_choice
@@ -58,6 +59,7 @@ class Joint:
 
     schema: Schema
     shared: SharedCorpus
+    subjects: Subjects
     trained: Trained
     order: Array  # the model's number for each of EconML's arms
     shares: Array
@@ -71,7 +73,8 @@ class Joint:
         # EconML asks about the same rows once for each arm, and again for each score.
         last = getattr(_waiting, "predicted", None)
         if last is None or last[0]() is not self or not last[1].equals(frame):
-            found = self.trained.model.predict(self.schema.covariates(frame, self.shared.corpus))
+            covariates = self.schema.covariates(frame, self.shared.corpus, self.subjects.of(frame))
+            found = self.trained.model.predict(covariates)
             found = replace(found, propensity=bounded(found.propensity, self.shares))
             last = _waiting.predicted = weakref.ref(self), frame.copy(), found
         return last[2]
@@ -164,21 +167,26 @@ class OutcomeModel(_Nuisance):
         partner, frame, treatment = self._collect(X)
         if not is_selecting:
             return self._fit(partner, frame, treatment, y, kwargs.get("sample_weight"), groups)
-        self._read(frame, treatment, y, lender=folds[0][1])  # the folds die with the fit
+        self._read(frame, treatment, y, groups, folds)
         self.held_out_ = [np.array(test) for _, test in folds]
         self.verdict_ = Verdict(len(folds))
         return self
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         partner, frame, treatment = self._collect(X)
-        self._read(frame, treatment, y, lender=None)
+        self._read(frame, treatment, y, None, [])
         self.verdict_ = Verdict(n_folds=1)
         return self._fit(partner, frame, treatment, y, sample_weight, None)
 
-    def _read(self, frame: pd.DataFrame, treatment: pd.Series, y: Any, lender: object) -> None:
+    def _read(
+        self, frame: pd.DataFrame, treatment: pd.Series, y: Any, groups: Any, folds: Any
+    ) -> None:
         """Check the data and read the text. Nothing is fitted to T or Y here."""
         self.method.validate()
-        study = read_study(frame, treatment, outcome_series(y, len(frame)), None, self.method)
+        clusters = None if groups is None else pd.Series(np.ravel(groups))
+        study = read_study(frame, treatment, outcome_series(y, len(frame)), clusters, self.method)
+        self.subjects_ = Subjects(frame, study.subjects, [rows for fold in folds for rows in fold])
+        lender = folds[0][1] if folds else None  # the folds die with the fit
         if study.corpus is not None:
             self.method.prepare(study.corpus, None, True)
         for concern in describe_giveaways(find_giveaways(study), quote=False):
@@ -201,8 +209,9 @@ class OutcomeModel(_Nuisance):
     ) -> Self:
         order = np.array([self.arms_.code(value, "T") for value in partner.classes_])
         codes = order[np.searchsorted(partner.classes_, treatment)]
-        covariates = self.schema_.covariates(frame, self.shared_.corpus)
-        sample = training_sample(covariates, codes, y, weights, groups)
+        subjects = self.subjects_.of(frame)
+        covariates = self.schema_.covariates(frame, self.shared_.corpus, subjects)
+        sample = training_sample(covariates, codes, y, weights, groups, subjects)
         shares = sample.shares
         if not shares.all():
             raise ValueError(
@@ -210,9 +219,9 @@ class OutcomeModel(_Nuisance):
             )
         trained = self.method.train(sample)
 
-        self.verdict_.check(sample, trained.model)
+        self.verdict_.check(sample, trained)
         self.joint_ = partner.joint_ = Joint(
-            self.schema_, self.shared_, trained, order, shares, frame.shape[1]
+            self.schema_, self.shared_, self.subjects_, trained, order, shares, frame.shape[1]
         )
         self.outcome_values_ = np.unique(sample.y) if sample.outcome.binary else None
         return self
@@ -264,16 +273,24 @@ def fingerprint(sample: Sample) -> str:
 
 
 def training_sample(
-    covariates: Covariates, arms: Array, y: Any, weights: Any, groups: Any = None
+    covariates: Covariates,
+    arms: Array,
+    y: Any,
+    weights: Any,
+    groups: Any = None,
+    subjects: Array | None = None,
 ) -> Sample:
     """A sample from scikit-learn's arguments, without the rows that have no weight."""
     n = len(covariates)
     clusters = None if groups is None else read_groups(pd.Series(np.ravel(groups), name="groups"))
     outcome = read_outcome(outcome_series(y, n))
-    units = find_units(covariates, pd.RangeIndex(n), clusters)
+    units = find_units(covariates, arms, outcome.values, pd.RangeIndex(n), clusters)
     sample = Sample(
         covariates, Treatment(arms, arms.max() + 1), outcome, read_weights(weights, n), units
     )
+    if subjects is not None:
+        weights = mean_by_subject(sample.weights[:, None], subjects)[:, 0]
+        sample = replace(sample.take(first_rows(subjects)), weights=weights)
     return sample if sample.weights.all() else sample.take(np.flatnonzero(sample.weights))
 
 

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import hashlib
 import weakref
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from dowhy_text.arrays import Array
 from dowhy_text.estimation.identification import find_obstacle, lacks_overlap, not_identified
-from dowhy_text.estimation.nuisances import FoldModel
+from dowhy_text.estimation.leaks import outcome_leaks
+from dowhy_text.estimation.nuisances import Trained
 from dowhy_text.inputs.sample import Sample
 from dowhy_text.text.corpus import Corpus
 
@@ -33,6 +37,28 @@ class SharedCorpus:
         return SharedCorpus, (self.corpus if lent else None,)
 
 
+class Subjects:
+    """Which rows are one subject's. EconML does not say when it asks for predictions, so each
+    fold's rows are recognised by their digest."""
+
+    def __init__(self, frame: pd.DataFrame, subjects: Array | None, parts: list[Array]) -> None:
+        self._by_digest: dict[str, Array] = {}
+        if subjects is not None:
+            for rows in [*parts, np.arange(len(frame))]:
+                self._by_digest[_digest(frame.iloc[rows])] = pd.factorize(subjects[rows])[0]
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Subjects:
+        return self
+
+    def of(self, frame: pd.DataFrame) -> Array | None:
+        return self._by_digest.get(_digest(frame)) if self._by_digest else None
+
+
+def _digest(frame: pd.DataFrame) -> str:
+    hashes = pd.util.hash_pandas_object(frame.astype(str), index=False)
+    return hashlib.sha256(hashes.to_numpy().tobytes()).hexdigest()
+
+
 class Verdict:
     """Stops a fit whose effect is not identified.
 
@@ -45,13 +71,14 @@ class Verdict:
     def __deepcopy__(self, memo: dict[int, Any]) -> Verdict:
         return self
 
-    def check(self, sample: Sample, model: FoldModel) -> None:
+    def check(self, sample: Sample, trained: Trained) -> None:
         some = sample.take(np.arange(0, len(sample), 1 + len(sample) // 500))
-        predictions = model.predict(some.covariates)
+        predictions = trained.model.predict(some.covariates)
         without_overlap = float(
             np.mean(lacks_overlap(predictions.propensity, sample.shares).any(axis=1))
         )
-        if obstacle := find_obstacle(some, predictions, without_overlap):
+        leaks = outcome_leaks(sample, [trained.choices])
+        if obstacle := find_obstacle(some, predictions, without_overlap, leaks):
             self._against += 1
             if self._against > self._n_folds / 2 or without_overlap > BEYOND_DOUBT:
                 raise ValueError(not_identified(obstacle))

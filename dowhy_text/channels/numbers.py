@@ -1,0 +1,222 @@
+"""Numbers in the text, such as ages and laboratory values, as numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.special import ndtri
+
+from dowhy_text.arrays import Array, Sparse
+from dowhy_text.channels.base import Channel, Finding
+from dowhy_text.channels.curves import Curves, fit_curves, used_curves, with_curves
+from dowhy_text.channels.design import Column, Design, Role
+from dowhy_text.inputs.sample import Covariates, Sample
+from dowhy_text.stats.regression import surprise
+from dowhy_text.stored import stored
+from dowhy_text.text.corpus import Corpus
+
+MIN_DOCUMENTS, MIN_SHARE = 12, 0.005  # that give a label a number
+MAX_QUANTITIES, MAX_LABELS = 16, 8
+COST = 5.0  # nats, beside the log of the number of candidates: chance pays one time in a hundred
+REPEATED = 0.15  # the share of documents with several values, from which it matters which is taken
+PICKS = ("first", "last", "max", "min")
+QUANTILES = np.linspace(0.004, 0.996, 41)  # beyond the outermost, a value counts as that one
+
+
+@stored("quantity")
+@dataclass(frozen=True)
+class Quantity:
+    """One measurement, under any of its labels."""
+
+    labels: list[str]
+    pick: str
+    knots: Array
+    scores: Array  # the normal scores of the knots
+
+    @classmethod
+    def of(cls, labels: list[str], pick: str, values: Array) -> Quantity:
+        quantiles = np.quantile(values[~np.isnan(values)], QUANTILES, method="nearest")
+        knots, codes = np.unique(quantiles, return_inverse=True)
+        return cls(labels, pick, knots, ndtri(np.bincount(codes, QUANTILES) / np.bincount(codes)))
+
+    @property
+    def name(self) -> str:
+        return f"numbers/{self.labels[0]}" + f" ({self.pick})" * (self.pick != "first")
+
+    def score(self, values: Array) -> Array:
+        """Normal scores, which no wild value can upset; 0 for a gap."""
+        return np.nan_to_num(np.interp(values, self.knots, self.scores))
+
+
+def quantity_values(corpus: Corpus, labels: list[str], pick: str, decimal_mark: str) -> Array:
+    """By document; NaN if it has none. A label serves only where those before it are absent."""
+    found, values = np.full(len(corpus), np.nan), corpus.numerals.values(decimal_mark)
+    for label in reversed(labels):
+        places = corpus.numerals.places([label])[0]
+        own = pd.Series(values[corpus.ids[places]]).dropna()
+        picked = own.groupby(corpus.tokens.owners[places][own.index]).agg(pick)
+        found[picked.index] = picked
+    return found
+
+
+@dataclass(frozen=True)
+class _Candidates:
+    """Each recurring label, with each way to pick among a document's values."""
+
+    labels: list[str]
+    picks: list[str]
+    values: Sparse  # documents x candidates, like the next
+    scores: Sparse
+
+
+def _list_candidates(corpus: Corpus) -> _Candidates:
+    table = corpus.numerals.table(max(MIN_DOCUMENTS, int(MIN_SHARE * len(corpus))))
+    by_document = table.groupby(["label", "document"]).value
+    wide = by_document.agg(list(PICKS))
+    repeated = (wide["max"] > wide["min"]).groupby("label").transform("mean") > REPEATED
+    parts = {pick: wide.loc[repeated | (pick == "first"), pick] for pick in PICKS}
+    long = pd.concat(parts, names=["pick"]).rename("value").reset_index()
+    by_candidate = long.groupby(["pick", "label"], sort=False).value
+    scores = ndtri((by_candidate.rank() - 0.5) / by_candidate.transform("size"))
+    names = long.drop_duplicates(["pick", "label"])
+    at, shape = (long.document, by_candidate.ngroup()), (len(corpus), len(names))
+    values, scored = (sparse.csr_array((own, at), shape) for own in (long.value, scores))
+    return _Candidates([*map(corpus.numerals.key, names.label)], [*names.pick], values, scored)
+
+
+def _shapes(score: Array) -> Array:
+    """A line and a parabola, uncorrelated if the scores are normal."""
+    return np.stack([score, (score**2 - 1) / np.sqrt(2)])
+
+
+def _gains(scores: Sparse, residuals: Array) -> Array:
+    """Each candidate's evidence in nats, from rows x candidates and standard residuals."""
+    n_candidates, gains = scores.shape[1], np.zeros(scores.shape[1])
+    sizes = np.maximum(np.bincount(scores.indices, minlength=n_candidates), 1)
+    for shape in _shapes(scores.data):
+        shape = shape - (np.bincount(scores.indices, shape, n_candidates) / sizes)[scores.indices]
+        columns = sparse.csr_array((shape, scores.indices, scores.indptr), scores.shape).T
+        variance = columns.power(2) @ np.maximum(residuals**2, 0.5) + 1
+        gains += surprise(columns @ residuals, variance, 0.0).sum(axis=1)
+    return gains - residuals.shape[1]
+
+
+def _fitted(quantity: Quantity, values: Array, residuals: Array) -> Callable[[Array], Array]:
+    """The residuals that go with any values."""
+    known = ~np.isnan(values)
+
+    def basis(own: Array) -> Array:
+        return np.vstack([np.ones(len(own)), _shapes(quantity.score(own))]).T
+
+    coef = np.linalg.lstsq(basis(values[known]), residuals[known], rcond=1e-6)[0]
+    return lambda own: basis(own) @ coef * ~np.isnan(own)[:, None]
+
+
+def _find_quantities(sample: Sample, corpus: Corpus, decimal_mark: str) -> list[Quantity]:
+    candidates = corpus.once("number candidates", partial(_list_candidates, corpus))
+    documents, residuals = sample.covariates.documents, sample.crude_residuals
+    scores, raw = candidates.scores[documents], candidates.values[documents].tocoo()
+    cost, found = COST + np.log(len(candidates.labels) + 1), dict[str, Quantity]()
+    # Of labels that serve equally, the longest word is the most telling.
+    plainness = [
+        0.01 * max(map(len, own.split())) - 0.05 * (own[0] == "#") for own in candidates.labels
+    ]
+    worth = np.array(plainness) - 2 * (np.array(candidates.picks, str) != "first")
+    while len(found) < MAX_QUANTITIES and (gains := _gains(scores, residuals) + worth).size:
+        if gains[best := int(gains.argmax())] < cost:
+            break
+        labels, pick = [candidates.labels[best]], candidates.picks[best]
+        worth[best] = -np.inf
+        while True:  # add other names for it, as long as they explain rows that lack it
+            values = quantity_values(corpus, labels, pick, decimal_mark)[documents]
+            quantity = Quantity.of(labels, pick, values)
+            fitted = _fitted(quantity, values, residuals)
+            lacking = np.isnan(values)[raw.row] & (raw.data >= quantity.knots[0])
+            lacking &= raw.data <= quantity.knots[-1]
+            shift = fitted(raw.data[lacking])
+            shift -= fitted(values[~np.isnan(values)]).mean(axis=0)
+            rest = residuals - residuals[np.isnan(values)].sum(axis=0) / max(
+                np.isnan(values).sum(), 1
+            )
+            each = (shift * (rest[raw.row[lacking]] - shift / 2)).sum(axis=1)
+            widening = np.bincount(raw.col[lacking], each, len(gains)) + worth
+            label = candidates.labels[int(widening.argmax())]
+            if widening.max() < cost - 2 or label in labels or len(labels) == MAX_LABELS:
+                break
+            labels = [*labels, label]
+        found[quantity.name] = quantity
+        residuals = residuals - fitted(values)
+        residuals = (residuals - residuals.mean(axis=0)) / (residuals.std(axis=0) + 1e-9)
+    return list(found.values())
+
+
+@stored("numbers channel")
+@dataclass(frozen=True)
+class TextNumbers(Channel):
+    """For each quantity: its normal score with curves, its value, and whether it is given."""
+
+    name = source = "numbers"
+
+    decimal_mark: str
+    quantities: list[Quantity]
+    curves: list[Curves]
+
+    @classmethod
+    def prepare(cls, corpus: Corpus) -> None:
+        corpus.once("number candidates", partial(_list_candidates, corpus))
+
+    @classmethod
+    def fit(cls, sample: Sample) -> Self | None:
+        if (corpus := sample.covariates.corpus) is None:
+            return None
+        mark = corpus.numerals.decimal_mark
+        channel = cls(mark, _find_quantities(sample, corpus, mark), [])
+        curves = []
+        for quantity in channel.quantities:
+            values = channel.values(quantity, sample.covariates)
+            curves += fit_curves(quantity.name, quantity.score(values[~np.isnan(values)]))
+        return replace(channel, curves=curves) if channel.quantities else None
+
+    def values(self, quantity: Quantity, covariates: Covariates) -> Array:
+        assert covariates.corpus is not None
+        found = quantity_values(
+            covariates.corpus, quantity.labels, quantity.pick, self.decimal_mark
+        )
+        return found[covariates.documents]
+
+    def transform(self, covariates: Covariates) -> Design:
+        columns = {}
+        for quantity in self.quantities:
+            values, name, knots = self.values(quantity, covariates), quantity.name, quantity.knots
+            plain = (values.clip(knots[0], knots[-1]) - np.median(knots)) / (knots.std() or 1)
+            columns[name] = Column(quantity.score(values), self.name, Role.REQUIRED)
+            columns[f"{name}, as written"] = Column(
+                np.nan_to_num(plain), self.name, Role.OPTIONAL, name
+            )
+            columns[f"{name}, given"] = Column(1.0 * ~np.isnan(values), self.name, Role.OPTIONAL)
+        return with_curves(Design(len(covariates), columns), self.curves)
+
+    def keeping(self, names: Collection[str]) -> Self:
+        return replace(self, curves=used_curves(self.curves, names))
+
+    def describe(self, sample: Sample, part: Callable[[str], Array]) -> list[Finding]:
+        corpus, findings = sample.covariates.corpus, []
+        assert corpus is not None
+        for quantity in self.quantities:
+            if (effect := part(quantity.name)).any():
+                given = corpus.mentions(quantity.labels)[sample.covariates.documents].toarray() > 0
+                served = np.bincount(
+                    given.argmax(axis=1)[given.any(axis=1)], minlength=given.shape[1]
+                )
+                spreads = effect.std() / (sample.y.std() + 1e-9) * np.sqrt(served / served.sum())
+                findings += [
+                    Finding(label, self.name, 1.0, float(spread))
+                    for label, spread in zip(quantity.labels, spreads, strict=True)
+                ]
+        return findings

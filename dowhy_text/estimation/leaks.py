@@ -1,0 +1,74 @@
+"""Text that was written after the outcome was known, judged by all its wordings together."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from dowhy_text.arrays import Array, presence
+from dowhy_text.channels.numbers import quantity_values
+from dowhy_text.estimation.nuisances import Choices
+from dowhy_text.inputs.sample import Sample
+
+LOPSIDED = 0.3  # of the exceptions that chance would give: a wording with fewer joins the rest
+# Few facts known beforehand multiply the odds of an outcome by 30, and hardly any by 100.
+SUSPECT_ODDS, FATAL_ODDS = 30.0, 100.0
+# A leak shrinks the effect by about the share of the outcome's variance that it explains.
+SUSPECT_SHARE, FATAL_SHARE = 0.08, 0.25
+SAME_NUMBER = 0.8  # the share of a quantity's values that equal the outcome, if it is the outcome
+
+
+@dataclass(frozen=True)
+class Leak:
+    keys: list[str]  # commonest first
+    value: str  # that they give away
+    documents: int
+    purity: float
+    fatal: bool
+
+
+def selected_keys(choices: Iterable[Choices], channel: str) -> list[str]:
+    findings = (finding for own in choices for finding in own.findings)
+    return list(dict.fromkeys(f.key for f in findings if f.channel == channel and f.gate > 0.5))
+
+
+def concept_leak(sample: Sample, keys: list[str], inside: Array, value: str) -> Leak | None:
+    """Whether some of the phrases, taken as one, all but reveal which rows are `inside`."""
+    corpus = sample.covariates.corpus
+    if corpus is None or not keys:
+        return None
+    present = presence(corpus.mentions(keys))[sample.covariates.documents]
+    sizes, outside = present.sum(axis=0), present.T @ (1.0 - inside)
+    chosen = np.flatnonzero((sizes > 0) & (outside <= LOPSIDED * (1 - inside.mean()) * sizes))
+    said = present[:, chosen].sum(axis=1) > 0
+    cells = np.bincount(2 * said + (inside > 0), minlength=4) + 0.5
+    odds = cells[0] * cells[3] / (cells[1] * cells[2])
+    share = np.corrcoef(said, inside)[0, 1] ** 2 if np.ptp(said * 1) else 0.0
+    if odds < SUSPECT_ODDS or share < SUSPECT_SHARE or cells[3] < 10:
+        return None
+    ordered = [keys[j] for j in chosen[np.argsort(-sizes[chosen], kind="stable")]]
+    fatal = bool(odds > FATAL_ODDS and share > FATAL_SHARE)
+    return Leak(ordered, value, int(said.sum()), float(inside[said].mean()), fatal)
+
+
+def _number_leak(sample: Sample, key: str) -> Leak | None:
+    corpus = sample.covariates.corpus
+    assert corpus is not None
+    values = quantity_values(corpus, [key], "first", corpus.numerals.decimal_mark)
+    values = values[sample.covariates.documents]
+    given = ~np.isnan(values)
+    same = np.abs(values - sample.y)[given] <= 0.05 * sample.y.std()
+    if given.mean() < SUSPECT_SHARE or same.mean() < SAME_NUMBER:
+        return None
+    return Leak([key], "itself", int(given.sum()), float(same.mean()), given.mean() > FATAL_SHARE)
+
+
+def outcome_leaks(sample: Sample, choices: list[Choices]) -> list[Leak]:
+    if sample.outcome.binary:
+        keys, values = selected_keys(choices, "phrases"), np.unique(sample.y)
+        found = [concept_leak(sample, keys, 1.0 * (sample.y == v), f"{v:g}") for v in values]
+    else:
+        found = [_number_leak(sample, key) for key in selected_keys(choices, "numbers")]
+    return [leak for leak in found if leak is not None]

@@ -1,0 +1,205 @@
+"""Numbers and dates as people save them: "13.5%", "$52,300", "04-Mar-2021"."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import regex
+from pandas.api.types import infer_dtype
+
+from dowhy_text.arrays import Array
+from dowhy_text.text.numbers import decimal_mark_of, value_of
+from dowhy_text.text.spelling import normalise
+
+FEW_LEVELS = 12  # so few values serve as a category, whatever they look like
+MOSTLY = 0.7
+
+_NUMERIC = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
+_DATED = {"datetime64", "datetime", "date"}
+_GAPS = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "-", "--", ".", "?")
+_PLAIN = {"true": "1", "false": "0"}
+_AMOUNT = regex.compile(
+    r"""(?<minus>\()?(?:(?<minus>[−–-])|\+)?\ ?(?<unit>[a-z]{0,2}\p{Sc}|usd|eur|gbp|chf)?\ ?
+    (?<minus>[−–-])?(?<digits>\d{1,3}(?:[\ '’]\d{3})+(?:[.,]\d+)?|[.,]?\d+(?:[.,]\d+)*)
+    \ ?(?<unit>[%‰°\p{Sc}\p{L}][\p{L}/\p{Sc}]*+(?<=/\p{L}+)\d|[%‰°\p{Sc}\p{L}][\p{L}/]*)?\.?\)?""",
+    regex.VERBOSE,
+)
+_ZONE = r"(?<=\d:\d\d)(:[\d.]+)? ?(?:z|utc|[+-]\d\d:?\d\d)$"
+_CLOCK = r"\d\d?:\d\d(?::[\d.]+)?(?: ?[ap]m)?"
+_TIME = rf"(?:[t ,]+{_CLOCK} ?(?:z|utc|[+-]\d\d(?::?\d\d)?)?)?"
+_YEAR_FIRST = rf"[12]\d{{3}}(?:[./-]\d\d?[./-]\d\d?{_TIME}|[/-](?:0\d|1[012]))"
+_YEAR_LAST = rf"(\d\d?)[./-](\d\d?)[./-](?:\d\d|\d{{4}}){_TIME}"
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DAY = r"\d\d?(?:st|nd|rd|th)?"
+_NAMED = (
+    rf"(?:[a-z]{{3,9}},? )?(?:{_DAY}\W*{_MONTH}\W*\d{{2,4}}|{_MONTH}\W+(?:{_DAY}\W+)?\d{{4}}"
+    rf"|\d{{4}}\W{_MONTH}\W{_DAY}){_TIME}"
+)
+_LIKE_A_DATE = r"\d\d?\W+(?:de )?[^\W\d]{3,}\W+(?:de )?\d{2,4}|\d{4}年.*"
+
+# Styles that the values of one column settle, and that later rows must be read in too.
+DAY_FIRST, MONTH_FIRST, EIGHT_DIGITS = "day first", "month first", "yyyymmdd"
+
+
+@dataclass(frozen=True)
+class Cells:
+    numbers: Array  # NaN for gaps; dates in days, by UTC
+    style: str = ""  # one of the three above, or the decimal mark
+    local: Array | None = None  # for dates: days by the clock on the wall
+
+
+def refuse_containers(column: pd.Series) -> None:
+    if column.dtype == object or isinstance(column.dtype, pd.ArrowDtype):
+        for kind in set(map(type, column.tolist())):
+            if issubclass(kind, (list, tuple, set, dict, np.ndarray, bytes)):
+                raise ValueError(
+                    f"Column {column.name!r} holds {kind.__name__} values, but each cell must be "
+                    'one string or number. Join lists with .str.join(" "), and decode bytes with '
+                    '.str.decode("utf-8").'
+                )
+
+
+def _days(dates: pd.Series) -> Array:
+    start = pd.Timestamp(0, tz=dates.dt.tz and "UTC")
+    return ((dates - start) / pd.Timedelta(days=1)).to_numpy(float, na_value=np.nan)
+
+
+def _of_dates(column: pd.Series) -> Cells:
+    if column.dtype == object:  # which may mix time zones
+        local = column.map(lambda own: pd.Timestamp(own).tz_localize(None), "ignore")
+    else:
+        local = pd.to_datetime(column).dt.tz_localize(None)
+    return Cells(_days(pd.to_datetime(column, utc=True)), "", _days(pd.to_datetime(local)))
+
+
+def as_eight_digit_dates(numbers: Array) -> Cells | None:
+    """Numbers such as 20210304, if all are dates."""
+    known = numbers[~np.isnan(numbers)]
+    if not ((known > 1900_00_00) & (known < 2100_00_00) & (known % 1 == 0)).all():
+        return None
+    dates = pd.to_datetime(pd.Series(numbers), format="%Y%m%d", errors="coerce")
+    return Cells(_days(dates), EIGHT_DIGITS, _days(dates)) if dates.count() == len(known) else None
+
+
+def _matching(values: pd.Series, pattern: str) -> pd.Series:
+    return values.str.fullmatch(pattern).astype(bool)
+
+
+def _day_order(name: Hashable, values: pd.Series) -> str:
+    first, second = (values.str.extract(_YEAR_LAST).astype(float) > 12).any()
+    if first == second:
+        raise ValueError(
+            f"Column {name!r} holds dates whose day and month could be either way round. "
+            "Convert it with pd.to_datetime(..., format=...)."
+        )
+    return DAY_FIRST if first else MONTH_FIRST
+
+
+def _written_dates(name: Hashable, values: pd.Series, style: str) -> Cells | None:
+    if _matching(values, _CLOCK).all():
+        hours = _days(pd.to_datetime("1970-01-01 " + values, format="mixed", errors="coerce"))
+        return None if np.isnan(hours).any() else Cells(hours)
+    numbered = _matching(values, _YEAR_LAST)
+    dated = numbered | _matching(values, f"{_YEAR_FIRST}|{_NAMED}")
+    if dated.all() and (len(values) > FEW_LEVELS or style or not numbered.any()):
+        style = style or (_day_order(name, values[numbered]) if numbered.any() else "")
+
+        def days(texts: pd.Series) -> Array:
+            texts, found = texts.str.upper(), np.full(len(texts), np.nan)
+            ways = ({"format": "ISO8601"}, {"format": "mixed", "dayfirst": style == DAY_FIRST})
+            for way in ways:  # the first is far quicker
+                left = np.isnan(found)
+                found[left] = _days(pd.to_datetime(texts[left], utc=True, errors="coerce", **way))
+            return found
+
+        if not np.isnan(found := days(values)).any():
+            return Cells(found, style, days(values.str.replace(_ZONE, r"\1", regex=True)))
+    if len(values) > FEW_LEVELS and (dated | _matching(values, _LIKE_A_DATE)).mean() > MOSTLY:
+        raise ValueError(
+            f"Column {name!r} holds dates, but some are impossible, are not dates, or name their "
+            "month in a language other than English. Convert it with pd.to_datetime."
+        )
+    return None
+
+
+def _written_numbers(name: Hashable, values: pd.Series, style: str) -> Cells | None:
+    plain = pd.to_numeric(values.replace(_PLAIN), errors="coerce").to_numpy(float, copy=True)
+    if not np.isnan(plain).any() and style != ",":
+        return Cells(plain)
+    found = [_AMOUNT.fullmatch(value) for value in values]
+    digits = [regex.sub(r"[ '’]|^(?=[.,])", lambda m: "0" * (not m[0]), own["digits"])
+              if own else "" for own in found]  # fmt: skip
+    style = style or decimal_mark_of(digits)
+    signs = [-1 if own and own["minus"] else 1 for own in found]
+    numbers = np.array([value_of(own, style) for own in digits]) * signs
+    numbers = np.where(np.isnan(numbers), plain, numbers)
+    units = {"".join(own.captures("unit")).removesuffix("s") for own in found if own} - {""}
+    if not np.isnan(numbers).any() and len(units) <= 1:
+        return Cells(numbers, style)
+    if len(values) <= FEW_LEVELS or np.mean(~np.isnan(numbers)) <= MOSTLY:
+        return None
+    cause = (
+        f"{np.isnan(numbers).sum():,} of its values are not, such as a word, a range or '<5'"
+        if np.isnan(numbers).any()
+        else f"they are in {len(units)} different units"
+    )
+    raise ValueError(
+        f"Column {name!r} is mostly numbers, but {cause}. Convert it to numbers in one unit, or "
+        'use .astype("category") if they are codes.'
+    )
+
+
+def read_cells(column: pd.Series, style: str = "") -> Cells | None:
+    """The column as floats; None if it holds labels."""
+    refuse_containers(column)
+    if isinstance(column.dtype, pd.PeriodDtype):
+        column = column.dt.to_timestamp()
+    if column.dtype == object or isinstance(column.dtype, pd.CategoricalDtype):
+        column = column.astype(object).where(column.notna(), None)
+    kind = infer_dtype(column)
+    if kind in _DATED:
+        return _of_dates(column)
+    if kind in ("timedelta64", "timedelta"):
+        return Cells(
+            (pd.to_timedelta(column) / pd.Timedelta(days=1)).to_numpy(float, na_value=np.nan)
+        )
+    cells = Cells(column.to_numpy(float, na_value=np.nan)) if kind in _NUMERIC else None
+    cells = cells or _of_strings(column, style)
+    if cells is not None and style == EIGHT_DIGITS and cells.local is None:
+        return as_eight_digit_dates(cells.numbers)
+    return cells
+
+
+def _of_strings(column: pd.Series, style: str) -> Cells | None:
+    codes, distinct = pd.factorize(column)
+    values = pd.Series([normalise(str(value)) for value in distinct], dtype=object)
+    filled = ~values.isin(_GAPS).to_numpy()
+    values = values[filled]
+    if values.empty:
+        return None if len(distinct) > 1 else Cells(np.full(len(column), np.nan))
+    order, mark = style * (style in (DAY_FIRST, MONTH_FIRST)), style * (style in ".,")
+    cells = _written_dates(column.name, values, order) or _written_numbers(
+        column.name, values, mark
+    )
+    if cells is None:
+        return None
+
+    def by_row(found: Array) -> Array:
+        spread = np.full(len(distinct) + 1, np.nan)
+        spread[np.flatnonzero(filled)] = found
+        return spread[codes]
+
+    return Cells(
+        by_row(cells.numbers), cells.style, None if cells.local is None else by_row(cells.local)
+    )
+
+
+def has_leading_zeros(column: pd.Series) -> bool:
+    """Whether some strings are written like "007", as only codes are."""
+    return column.dtype.kind not in "biufmM" and any(
+        isinstance(value, str) and regex.fullmatch(r"\s*0\d+\s*", value)
+        for value in column.unique()
+    )

@@ -1,0 +1,116 @@
+"""Learn where a concept's mentions do not count: after "denies", under "family history", and so on.
+
+No list of cues is needed. Each word that stands near some of the mentions is tried, and stays if
+treatment and outcome are better explained without the mentions that it governs, or with only those.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from dowhy_text.arrays import Array, Sparse, presence, tally
+from dowhy_text.selection.search import Search, members
+
+MAX_EXCEPTIONS = 6  # for one concept
+MIN_ROWS = 4  # that an exception changes, and that it leaves
+COST = 4.0  # nats, beside the log of the number of settings that were tried
+TRIED = 4  # the best of the screen, which get a refit
+MAX_MENTIONS = 20_000  # rows beyond this many mentions add little evidence and much time
+
+
+def find_exceptions(search: Search) -> Search:
+    for name in search.concepts:
+        # A concept is looked at again only when it has new members.
+        if (state := (name, len(members(search.concepts[name])))) in search.examined:
+            continue
+        while search.exceptions.get(name, "").count("|") < MAX_EXCEPTIONS:
+            if (better := _best_exception(search, name)) is None:
+                break
+            search = better
+        search = replace(search, examined=search.examined | {state})
+    return search
+
+
+def _loss(search: Search) -> float:
+    return sum(equation.loss for equation in search.model.equations)
+
+
+class _Mentions:
+    """A concept's mentions in the training rows."""
+
+    def __init__(self, search: Search, name: str) -> None:
+        self.model, self.corpus = search.model, search.candidates.corpus
+        ending, documents = search.exceptions.get(name, ""), search.candidates.documents
+        positions = np.unique(self.corpus.occurrences([k + ending for k in search.keys(name)])[0])
+        self.positions = positions[np.isin(self.corpus.tokens.owners[positions], documents)]
+        self.positions = self.positions[:MAX_MENTIONS]
+        shape, owners = (len(self.corpus), len(self.positions)), self.corpus.tokens.owners
+        self.by_row = tally(owners[self.positions], np.arange(shape[1]), shape)[documents]
+        self.rise = [search.model.slope(e, name).mean(axis=0) for e in search.model.equations]
+
+    def wholly_in(self, settings: Sparse) -> Sparse:
+        """Rows x settings: where all of a row's mentions are in the setting."""
+        counts = self.by_row @ settings
+        counts.data = 1.0 * (counts.data == np.repeat(self.by_row.sum(1), np.diff(counts.indptr)))
+        counts.eliminate_zeros()
+        return counts
+
+    def gains(self, rows: Sparse, direction: int) -> Array:
+        """For each column of rows: the evidence that they have more (1) or less (-1) of the
+        concept than the model thinks."""
+        sizes, held = rows.sum(axis=0), np.count_nonzero(self.by_row.sum(axis=1))
+        usable = np.flatnonzero((sizes >= MIN_ROWS) & (sizes <= held - MIN_ROWS))
+        gains, rows = np.full(len(sizes), -np.inf), rows[:, usable]
+        equations = self.model.equations
+        pull = sum(
+            e.standard @ (rise / e.scale) for e, rise in zip(equations, self.rise, strict=True)
+        )
+        found = sum(equation.gain(rows, rows) for equation in equations)
+        gains[usable] = np.where(direction * (rows.T @ pull) > 0, found, -np.inf)
+        return gains
+
+
+def _hopeful(mentions: _Mentions) -> Iterator[tuple[str, float]]:
+    """Settings that the mentions might have to be in, and the cost of each."""
+    scopes = mentions.corpus.scopes
+    settings, codes = scopes.settings(mentions.positions)
+    recurring = np.flatnonzero(settings.sum(axis=0) >= MIN_ROWS)
+    settings, codes = settings[:, recurring], codes[recurring]
+    cost = COST + np.log(2 * len(codes) + 1)
+    barring = mentions.gains(mentions.wholly_in(settings), -1)
+    requiring = mentions.gains(presence(mentions.by_row @ settings), 1)
+    # Of two that do the same, barring keeps the mentions in settings that training never saw.
+    for prefix, gains, toll in (("not ", barring, 0), ("", requiring, 1)):
+        for j in np.argsort(-gains, kind="stable")[:TRIED]:
+            if gains[j] < cost:
+                break
+            setting = scopes.setting_of(codes[j])
+            yield prefix + setting, cost + toll
+            if setting.startswith("after ") and (ender := _ender(mentions, setting, prefix)):
+                yield f"{prefix}{setting} until {ender}", 2 * cost
+
+
+def _ender(mentions: _Mentions, setting: str, prefix: str) -> str | None:
+    """The word that most looks as if it ends a cue's scope, as "reports" ends that of "denies"."""
+    corpus, n = mentions.corpus, len(mentions.positions)
+    words, owners = corpus.scopes.enders(mentions.positions, setting.removeprefix("after "))
+    inside = mentions.by_row @ corpus.scopes.holds(setting, mentions.positions) > 0
+    ended = presence(mentions.by_row @ tally(owners, words, (n, len(corpus.words))))[inside]
+    rise, outcome = mentions.rise[0][0], mentions.model.outcome.standard[inside, 0]
+    pull = ended.T @ (outcome - outcome.mean()) * np.sign(rise) * (1 if prefix else -1)
+    sizes = ended.sum(axis=0)
+    z = pull / np.sqrt(sizes * (1 - sizes / len(outcome)) + 1)
+    return corpus.words[z.argmax()] if z.max() > 2 else None
+
+
+def _best_exception(search: Search, name: str) -> Search | None:
+    ending = search.exceptions.get(name, "")
+    trials = [
+        (search.with_exceptions(name, f"{ending}|{setting}"), cost)
+        for setting, cost in _hopeful(_Mentions(search, name))
+    ]
+    best, cost = min(trials, key=lambda own: _loss(own[0]) + own[1], default=(search, 0))
+    return best if _loss(best) + cost < _loss(search) else None

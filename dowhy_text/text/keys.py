@@ -1,0 +1,66 @@
+"""A phrase's key, and the label that people read.
+
+A key is the phrase's words, then "|" before each setting that it must stand in: "fever|negated".
+A number's key has "#" in place of the number: "lactate #".
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+
+from dowhy_text.text.tokens import join_words, words_of
+
+NUMBER = "#"
+_SHOWN_NUMBER = "[number]"
+# How each kind of setting reads, around its cue.
+_WORDING = {
+    "behind": "just after {}",
+    "ahead": "just before {}",
+    "following": "after {} in its line",
+    "preceding": "before {} in its line",
+    "after": "after {}",
+    "before": "before {}",
+    "under": "under {}",
+}
+_CUES = r'"[^" ]+"(?: until "[^" ]+")?'
+_CUED = "|".join(wording.format(_CUES) for wording in _WORDING.values())
+_SETTING = re.compile(rf"negated|affirmed|column \d+|(?:not )?(?:{_CUED})")
+
+
+def split_key(key: str) -> tuple[list[str], list[str]]:
+    """The words, and the settings."""
+    words, *settings = key.split("|")
+    return words.split(), settings
+
+
+def label_of_key(key: str, spell: Callable[[str], str]) -> str:
+    """As in `fever (not after "denies")`. `spell` gives a word as it was written."""
+
+    def shown(setting: str) -> str:
+        denied = "not " * setting.startswith("not ")
+        kind, *cues = setting.removeprefix(denied).split()
+        if not cues or kind == "column":
+            return "affirmed" if setting == "not negated" else setting
+        return denied + _WORDING[kind].format(" until ".join(f'"{spell(c)}"' for c in cues[::2]))
+
+    words, settings = split_key(key)
+    phrase = join_words([_SHOWN_NUMBER if word == NUMBER else spell(word) for word in words])
+    return f"{phrase} ({', '.join(map(shown, settings))})" if settings else phrase
+
+
+def key_of_label(label: str) -> str:
+    marked = re.fullmatch(rf"(.+) \(((?:(?:{_SETTING.pattern})(?:, )?)+)\)", label)
+    parts = (marked[1] if marked else label).split(_SHOWN_NUMBER)
+    words = f" {NUMBER} ".join(" ".join(words_of(part)) for part in parts)
+    settings = map(_setting_of, _SETTING.findall(marked[2] if marked else ""))
+    return "|".join([" ".join(words.split()), *settings])
+
+
+def _setting_of(shown: str) -> str:
+    denied = "not " * shown.startswith("not ")
+    for kind, wording in _WORDING.items():
+        if re.fullmatch(wording.format(_CUES), shown.removeprefix(denied)):
+            cues = ("".join(words_of(cue)) for cue in re.findall('"(.+?)"', shown))
+            return f"{denied}{kind} {' until '.join(cues)}"
+    return shown

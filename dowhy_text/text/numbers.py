@@ -1,0 +1,136 @@
+"""Numbers in the text, each under every label that the words beside it could give it.
+
+A label is a key with "#" for the number:
+
+    lactate #      the first number after the word, in its clause
+    bp # #         the second, if it follows the first at once, as in "BP 80/50"
+    # year, # year old, # #      the number straight before these
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from dowhy_text.arrays import Array
+from dowhy_text.text.keys import NUMBER
+from dowhy_text.text.rules import TextRules
+from dowhy_text.text.tokens import FIRST_WORD, PAUSE, Tokens
+
+_NUMERAL = re.compile(r"-?\d+(?:[.,]\d+)*")
+_GROUPED = re.compile(r"-?[1-9]\d{0,2}([.,])\d{3}(?:\1\d{3})*")
+_DECIMAL = re.compile(r"([.,])(?:\d\d?|\d{4,})$")
+_PATTERNS = ("{0} #", "{0} # #", "# {0}", "# {0} {1}")
+
+
+def value_of(word: str, decimal_mark: str) -> float:
+    """NaN if it is no number. The text's usual `decimal_mark` settles "1,200" and "1.200"."""
+    if not _NUMERAL.fullmatch(word):
+        return np.nan
+    marks = re.sub(r"[-\d]", "", word)
+    if (grouped := _GROUPED.fullmatch(word)) and (grouped[1] != decimal_mark or marks[1:]):
+        return float(word.replace(grouped[1], ""))
+    if len(marks) > 1 and marks[-1] in marks[:-1]:
+        return np.nan  # a date, or a version
+    return float(re.sub(r"[.,](?=.*[.,])", "", word).replace(",", "."))
+
+
+def decimal_mark_of(words: Collection[str]) -> str:
+    """The one that more of the unambiguous numbers use."""
+    marks = [found[1] for word in words if (found := _DECIMAL.search(word))]
+    marks += [",."[word[-4] == ","] for word in words if re.search(r"([.,])\d{3}\1\d{3}$", word)]
+    return "," if marks.count(",") > marks.count(".") else "."
+
+
+@dataclass(frozen=True)
+class Numbers:
+    tokens: Tokens
+    rules: TextRules
+
+    @cached_property
+    def _numerals(self) -> dict[int, str]:
+        index = self.tokens.index
+        return {i: w for w, i in index.items() if w[-1].isdigit() and _NUMERAL.fullmatch(w)}
+
+    @cached_property
+    def decimal_mark(self) -> str:
+        return decimal_mark_of(self._numerals.values())
+
+    def values(self, decimal_mark: str) -> Array:
+        """By word id."""
+        values = np.full(len(self.tokens.words), np.nan)
+        values[list(self._numerals)] = [value_of(w, decimal_mark) for w in self._numerals.values()]
+        return np.where(np.isfinite(values), values, np.nan)
+
+    @cached_property
+    def _labelled(self) -> tuple[Array, Array, Array]:
+        """For each pairing of a number with a label: the number's position, the position of the
+        label's word, and the label's code."""
+        ids, n_words = self.tokens.ids, len(self.tokens.words)
+        is_number = np.zeros(n_words, bool)
+        is_number[list(self._numerals)] = True
+        places, found = np.flatnonzero(is_number[ids]), []
+        kinds = np.where(is_number, 0, np.arange(n_words))  # all numbers are one word
+
+        def add(pattern: int, numbers: Array, words: Array, second: Array | int = 0) -> None:
+            codes = (kinds[ids[words]] * n_words + second) * len(_PATTERNS) + pattern
+            found.append(np.stack([numbers, words, codes]))
+
+        # "Lactate, 4.2" is a style of its own. Any other comma ends the label's clause.
+        numbers = places
+        words = places - 1 - (ids[places - 1] == PAUSE)
+        for _ in range(self.rules.label_reach):
+            going = (ids[words] >= FIRST_WORD) & ~is_number[ids[words]]
+            numbers, words = numbers[going], words[going]
+            add(0, numbers, words)
+            paired = is_number[ids[numbers + 1]]
+            add(1, numbers[paired] + 1, words[paired])
+            words = words - 1
+        numbers = places[ids[places + 1] >= FIRST_WORD]
+        add(2, numbers, numbers + 1)
+        numbers = numbers[(kinds[ids[numbers + 2]] >= FIRST_WORD)]
+        add(3, numbers, numbers + 1, ids[numbers + 2])
+        entries = np.hstack(found)
+        numbers, words, codes = entries[:, np.lexsort([entries[0], entries[2]])]
+        return numbers, words, codes
+
+    def key(self, code: int) -> str:
+        words, pattern = divmod(code, len(_PATTERNS))
+        vocabulary = self.tokens.words
+        return _PATTERNS[pattern].format(
+            *(vocabulary[i] or NUMBER for i in divmod(words, len(vocabulary)))
+        )
+
+    def _code(self, key: str) -> int:
+        """Negative if the text lacks a word of the label."""
+        parts, index = key.split(), self.tokens.index
+        pattern, words = (
+            (len(parts), parts[1:]) if parts[0] == NUMBER else (len(parts) - 2, parts[:1])
+        )
+        first, second, *_ = (0 if w == NUMBER else index.get(w, -1) for w in [*words, NUMBER])
+        if min(first, second) < 0:
+            return -1
+        return (first * len(self.tokens.words) + second) * len(_PATTERNS) + pattern
+
+    def places(self, keys: Sequence[str]) -> tuple[Array, Array]:
+        """The positions of the numbers under some labels, and of the words that label them."""
+        numbers, words, codes = self._labelled
+        ranges = [np.searchsorted(codes, [code, code + 1]) for code in map(self._code, keys)]
+        at = np.concatenate([np.arange(*ends) for ends in ranges])
+        at = at[np.argsort(numbers[at], kind="stable")]
+        return numbers[at], words[at]
+
+    def table(self, least_documents: int) -> pd.DataFrame:
+        """The "document" and "value" of every number under each "label" that recurs, in order."""
+        numbers, _, codes = self._labelled
+        values = self.values(self.decimal_mark)[self.tokens.ids[numbers]]
+        table = pd.DataFrame(
+            {"label": codes, "document": self.tokens.owners[numbers], "value": values}
+        ).dropna()
+        sizes = table.drop_duplicates(["label", "document"]).label.value_counts()
+        return table[table.label.isin(sizes.index[sizes >= least_documents])]

@@ -1,0 +1,197 @@
+"""Where a word stands: after some cue, under a heading, inside a negation, in which column.
+
+No list says which cues matter. Any word can be one, and selection finds out from the data.
+A *setting* is one of these strings, or "not" before one:
+
+    negated, affirmed, column 2
+    after denies, before excluded      in the same sentence
+    following denies, preceding no     in the same sentence and line
+    behind no, ahead absent            within two tokens, in the same clause
+    after denies until reports         with no second cue between
+    under family                       in a section whose heading has the word
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from dowhy_text.arrays import Array, Sparse, presence, tally
+from dowhy_text.text.rules import TextRules
+from dowhy_text.text.tokens import FIRST_WORD, NEXT_COLUMN, PAUSE, STOP, Tokens, starts_of
+
+# For each way to stand beside a cue: the side that the cue is on, and what both must share.
+BESIDE = {
+    "after": (-1, "sentence"),
+    "before": (1, "sentence"),
+    "following": (-1, "line"),
+    "preceding": (1, "line"),
+    "behind": (-1, "clause"),
+    "ahead": (1, "clause"),
+}
+KINDS = (*BESIDE, "under")
+NEAR = 2  # tokens, as in "fever: no"
+
+
+def spans(starts: Array, ends: Array) -> tuple[Array, Array]:
+    """Every position in some half-open ranges, and the number of the range that it is in."""
+    sizes = np.maximum(ends - starts, 0)
+    owners = np.repeat(np.arange(len(sizes)), sizes)
+    return np.arange(len(owners)) + (starts - np.cumsum(sizes) + sizes)[owners], owners
+
+
+@dataclass(frozen=True)
+class Scopes:
+    tokens: Tokens
+    rules: TextRules
+
+    def _is(self, *words: str | int) -> Array:
+        """Which tokens are among some words and boundaries."""
+        index = self.tokens.index
+        chosen = np.zeros(len(index) + FIRST_WORD, bool)
+        chosen[[word for word in words if isinstance(word, int)]] = True
+        chosen[[index[word] for word in words if isinstance(word, str) and word in index]] = True
+        return chosen[self.tokens.ids]
+
+    @cached_property
+    def negated(self) -> Array:
+        ids, index, rules = self.tokens.ids, self.tokens.index, self.rules
+        ends = self._is(STOP, NEXT_COLUMN, *rules.contrasts, *rules.answer_marks)
+        endings = (word for word in index if word.endswith(rules.negating_endings))
+        opens = self._is(*rules.negators, *endings)
+        for words in (negator.split() for negator in rules.negators if " " in negator):
+            if all(word in index for word in words):
+                opens[starts_of(ids, [index[word] for word in words])] = True
+        negated, reached = np.zeros(len(ids), bool), np.flatnonzero(opens)
+        for _ in range(rules.negation_reach):
+            reached = reached[~ends[reached + 1]] + 1
+            negated[reached] = True
+        return negated
+
+    @cached_property
+    def columns(self) -> Array | None:
+        """Each token's text column, from 1; None if there is only one."""
+        breaks, lengths = self.tokens.ids == NEXT_COLUMN, self.tokens.lengths
+        if not breaks.any():
+            return None
+        passed = np.cumsum(breaks, dtype=np.int32)
+        return passed + 1 - np.repeat(np.r_[0, passed[np.cumsum(lengths)[:-1] - 1]], lengths)
+
+    @cached_property
+    def _sentence_ends(self) -> Array:
+        return np.flatnonzero(self._is(STOP, NEXT_COLUMN, *self.rules.contrasts))
+
+    @cached_property
+    def _line_ends(self) -> Array:
+        return np.union1d(self._sentence_ends, self.tokens.line_starts - 1)
+
+    @cached_property
+    def _clause_ends(self) -> Array:
+        return np.union1d(self._line_ends, np.flatnonzero(self.tokens.ids == PAUSE))
+
+    @property
+    def has_lines(self) -> bool:
+        """Whether any line ends within a sentence."""
+        return len(self._line_ends) > len(self._sentence_ends)
+
+    def window(self, positions: Array, kind: str) -> tuple[Array, Array]:
+        """The half-open range in which a cue must lie, for each position."""
+        side, shared = BESIDE[kind]
+        ends = getattr(self, f"_{shared}_ends")
+        reach = NEAR if shared == "clause" else self.rules.scope_reach
+        at = np.searchsorted(ends, positions)
+        if side > 0:
+            return positions + 1, np.minimum(ends[at], positions + reach) + 1
+        return np.maximum(np.where(at > 0, ends[at - 1] + 1, 0), positions - reach), positions
+
+    @cached_property
+    def _sections(self) -> tuple[Array, Array]:
+        """Where each section's heading starts and ends. Its body runs on to the next heading's end.
+
+        A heading is the few words before a colon, or a short line without punctuation. Each
+        document and text column starts with an empty one.
+        """
+        tokens, most = self.tokens, self.rules.heading_words
+        ids, lines = tokens.ids, tokens.line_starts
+        firsts = np.r_[0, np.cumsum(tokens.lengths)[:-1], np.flatnonzero(ids == NEXT_COLUMN)]
+        breaks = np.flatnonzero((ids < FIRST_WORD) | tokens.is_mark[ids])
+        clauses = np.union1d(breaks + 1, np.r_[0, lines])
+        colons = np.flatnonzero(self._is(":"))
+        ends = np.r_[colons, lines]
+        starts = clauses[np.maximum(np.searchsorted(clauses, ends, "right") - 1, 0)]
+        starts[len(colons) :] = clauses[np.searchsorted(clauses, lines) - 1]
+        alone = np.isin(starts, np.r_[firsts, lines]) & ~np.isin(ends - 1, breaks)
+        kept = (alone & (ends - starts <= most)) | (np.arange(len(ends)) < len(colons))
+        starts, ends = (
+            np.r_[firsts, np.maximum(starts, ends - most)[kept]],
+            np.r_[firsts, ends[kept]],
+        )
+        order = np.lexsort([-starts, ends])
+        return starts[order], ends[order]
+
+    def heading(self, positions: Array) -> tuple[Array, Array]:
+        """The half-open range of the heading that each position stands under."""
+        starts, ends = self._sections
+        at = np.searchsorted(ends, positions, "right") - 1
+        return starts[at], ends[at]
+
+    def _range(self, positions: Array, kind: str) -> tuple[Array, Array]:
+        return self.heading(positions) if kind == "under" else self.window(positions, kind)
+
+    def _places(self, word: str) -> Array:
+        return np.flatnonzero(self.tokens.ids == self.tokens.index.get(word, -1))
+
+    def holds(self, setting: str, positions: Array) -> Array:
+        """Whether each position stands in a setting."""
+        match setting.split():
+            case ["not", *rest]:
+                return ~self.holds(" ".join(rest), positions)
+            case ["negated" | "affirmed" as kind]:
+                return self.negated[positions] == (kind == "negated")
+            case ["column", number] if self.columns is not None:
+                return self.columns[positions] == int(number)
+            case [kind, cue, "until", other]:
+                start = self.window(positions, kind)[0]
+                last, ended = (np.r_[-1, self._places(word)] for word in (cue, other))
+                last, ended = (own[np.searchsorted(own, positions) - 1] for own in (last, ended))
+                return (last >= start) & (last > ended)
+            case [kind, cue] if kind != "column":
+                starts, ends = self._range(positions, kind)
+                places = self._places(cue)
+                return np.searchsorted(places, ends) > np.searchsorted(places, starts)
+        return np.zeros(len(positions), bool)
+
+    def cues(self, positions: Array, kind: str) -> tuple[Array, Array]:
+        """The position of every word that is a cue of this kind, and whose cue it is."""
+        places, owners = spans(*self._range(positions, kind))
+        words = self.tokens.ids[places] >= FIRST_WORD
+        return places[words], owners[words]
+
+    def settings(self, positions: Array) -> tuple[Sparse, Array]:
+        """Positions x the settings that any of them stands in; and a code for each of those."""
+        owners, codes = [np.flatnonzero(self.negated[positions])], []
+        codes.append(np.full(len(owners[0]), -1))
+        for number, kind in enumerate(KINDS):
+            if self.has_lines or "line" not in BESIDE.get(kind, ()):
+                places, own = self.cues(positions, kind)
+                owners.append(own)
+                codes.append(self.tokens.ids[places].astype(np.int64) * len(KINDS) + number)
+        columns, distinct = pd.factorize(np.concatenate(codes))
+        shape = len(positions), len(distinct)
+        return presence(tally(np.concatenate(owners), columns, shape)), distinct
+
+    def enders(self, positions: Array, cue: str) -> tuple[Array, Array]:
+        """The id of each word between a position and the `cue` before it, and whose it is."""
+        places = np.r_[-1, self._places(cue)]
+        last = places[np.searchsorted(places, positions) - 1]
+        inside = last >= self.window(positions, "after")[0]
+        between, owners = spans(np.where(inside, last + 1, positions), positions)
+        words = self.tokens.ids[between]
+        return words[words >= FIRST_WORD], owners[words >= FIRST_WORD]
+
+    def setting_of(self, code: int) -> str:
+        word, number = divmod(code, len(KINDS))
+        return "negated" if code < 0 else f"{KINDS[number]} {self.tokens.words[word]}"
