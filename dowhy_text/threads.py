@@ -1,4 +1,4 @@
-"""Keep small linear algebra to one thread.
+"""Settings held during a fit: one thread for small linear algebra, and torch's default modes.
 
 A fold's matrices are small. More threads gain little, and when another program has a core they
 wait for each other and run many times slower. One thread also makes the sums, and so the results,
@@ -19,7 +19,7 @@ Undo = Callable[[], object]
 _controller = cache(ThreadpoolController)
 
 
-class _Limit:
+class _Setting:
     """A setting of the whole process: the first thread in applies it, and the last undoes it."""
 
     def __init__(self, apply: Callable[[], Undo]) -> None:
@@ -52,5 +52,23 @@ def _limit_torch() -> Undo:
     return undo
 
 
-one_blas_thread = _Limit(_limit_blas)
-one_torch_thread = _Limit(_limit_torch)
+def _use_single_precision() -> Undo:
+    import torch
+
+    undo = partial(torch.set_default_dtype, torch.get_default_dtype())
+    torch.set_default_dtype(torch.float32)
+    return undo
+
+
+one_blas_thread = _Setting(_limit_blas)
+one_torch_thread = _Setting(_limit_torch)
+_single_precision = _Setting(_use_single_precision)
+
+
+@contextmanager
+def default_torch_modes() -> Iterator[None]:
+    """Gradients on and single precision, whatever the calling program has chosen for itself."""
+    import torch
+
+    with _single_precision(), torch.inference_mode(False), torch.enable_grad():
+        yield

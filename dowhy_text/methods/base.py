@@ -20,7 +20,7 @@ from dowhy_text.text.corpus import Corpus
 from dowhy_text.text.encoders import EncoderId, load_encoder
 from dowhy_text.text.rules import Reading
 from dowhy_text.text.tokens import words_of
-from dowhy_text.threads import one_blas_thread
+from dowhy_text.threads import default_torch_modes, one_blas_thread
 
 TextColumns = Hashable | Sequence[Hashable]
 
@@ -91,7 +91,7 @@ class Method(BaseEstimator):
             None if self.random_state is None else [self.random_state, *seed]
         )
         standardised, shift, scale = sample.standardised()
-        with one_blas_thread():
+        with one_blas_thread(), default_torch_modes():
             nuisances, choices = self._train(standardised, resolve_device(self.device), rng)
         return Trained(FoldModel(nuisances, shift, scale), choices)
 
