@@ -41,7 +41,7 @@ def test_states_are_the_encoders_own(encoder):
     loaded = load_encoder(CATR(encoder=encoder).reading().encoder)
     with torch.no_grad():
         expected = loaded.model(
-            input_ids=torch.tensor([loaded.splitter.encode("likely gout, zzq.").ids])
+            input_ids=torch.tensor([loaded.tokenizer.encode("likely gout, zzq.")])
         )[0]
     torch.testing.assert_close(
         encoded(["Likely gout, zzq"], encoder), expected[0, 1:-1], atol=5e-3, rtol=0

@@ -80,5 +80,5 @@ def test_exclusion_removes_phrases_but_not_their_words_elsewhere():
 def test_glove_file(tmp_path):
     (path := tmp_path / "vectors.txt").write_text("Fièvre 3 4\ncough 0 2\n", encoding="utf-8")
     vectors, unknown = load_encoder(EncoderId(str(path))).word_vectors(["cough", "rash", "fievre"])
-    np.testing.assert_allclose(vectors, [[0, 1], [0, 0], [0.6, 0.8]])
+    np.testing.assert_allclose(vectors[:], [[0, 1], [0, 0], [0.6, 0.8]])
     assert unknown.tolist() == [False, True, False]

@@ -34,10 +34,9 @@ class Anchors:
     def likeness(self, corpus: Corpus) -> Array:
         """Words x concepts x 3: cosine to the nearest anchor, to their centre, and kinship."""
         likeness = np.zeros((len(corpus.words), len(self.vectors), 3), np.float32)
-        stacks = [np.vstack([unit_rows(v.sum(axis=0)[None]), v]) for v in self.vectors]
-        cosines = np.vstack(stacks) @ corpus.vectors.T
-        by_concept = np.split(cosines, np.cumsum([len(stack) for stack in stacks])[:-1])
-        for k, (own, families) in enumerate(zip(by_concept, self.families, strict=True)):
+        for k, (anchors, families) in enumerate(zip(self.vectors, self.families, strict=True)):
+            stack = np.vstack([unit_rows(anchors.sum(axis=0)[None]), anchors])
+            own = np.ascontiguousarray((corpus.vectors @ stack.T).T)
             likeness[:, k, 0], likeness[:, k, 1] = own[1:].max(axis=0, initial=0), own[0]
             for family in families:
                 likeness[in_family(corpus.word_array, family, corpus.reading.rules), k, 2] = 1

@@ -31,7 +31,7 @@ from dowhy_text.methods.pipeline import Pipeline
 from dowhy_text.stats.links import Identity, Link, Logit
 from dowhy_text.stats.scores import Inference
 from dowhy_text.storage.fitted_model import FittedModel
-from dowhy_text.text.encoders import EncoderId
+from dowhy_text.storage.format_1_encoder import upgrade_encoder
 from dowhy_text.text.rules import Reading, TextRules
 
 Old = dict[str, Any]  # an object's fields, and its class's name under "kind"
@@ -63,8 +63,7 @@ def upgrade(old: Old) -> FittedModel:
     columns = schema["table"]["columns"]
     reading = schema["reading"]
     if reading is not None:
-        encoder = EncoderId(**_fields(reading["encoder"]))
-        reading = Reading(encoder, reading["exclude"], rules=RULES)
+        reading = Reading(upgrade_encoder(old), reading["exclude"], rules=RULES)
     table = Table(
         [
             Category(**_fields(own))

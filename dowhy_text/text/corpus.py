@@ -19,6 +19,7 @@ from dowhy_text.text.phrases import Phrases, find_phrases, settings_of, starts_o
 from dowhy_text.text.rules import Reading
 from dowhy_text.text.spelling import normalise
 from dowhy_text.text.tokens import FIRST_WORD, PAUSE, join_words, tokenise, words_of
+from dowhy_text.text.word_vectors import WordVectors
 
 if TYPE_CHECKING:
     from dowhy_text.text.states import TokenStates
@@ -149,11 +150,12 @@ class Corpus:
         return sparse.csr_array(entries, shape=(len(self), len(keys)))
 
     @cached_property
-    def _encoded(self) -> tuple[Array, Array]:
-        return load_encoder(self.reading.encoder).word_vectors(self.words)
+    def _encoded(self) -> tuple[WordVectors, Array]:
+        wanted = self.reading.encoder
+        return load_encoder(wanted).word_vectors(self.words, wanted.marker_is_piece)
 
     @property
-    def vectors(self) -> Array:
+    def vectors(self) -> WordVectors:
         """A pretrained unit vector for each word."""
         return self._encoded[0]
 

@@ -2,30 +2,30 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Sequence
-from pathlib import Path
+from typing import Any
 
 import numpy as np
+import regex
 import torch
 from joblib import delayed
-from safetensors import SafetensorError
-from safetensors.torch import load, save
+from joblib.parallel import get_active_backend
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 
 from dowhy_text.arrays import Array
-from dowhy_text.files import write_atomically
 from dowhy_text.neural.training import resolve_device
 from dowhy_text.parallel import run_tasks
-from dowhy_text.text.encoders import TransformerEncoder, load_encoder
-from dowhy_text.text.rules import Reading
+from dowhy_text.text.encoders import load_encoder
+from dowhy_text.text.hidden_states import hidden_states
+from dowhy_text.text.rules import UNSPACED_SCRIPTS, Reading
+from dowhy_text.text.state_cache import StateCache
 from dowhy_text.text.tokens import FIRST_WORD
+from dowhy_text.text.transformer import TransformerEncoder
 
-MEMORY_BUDGET = 2**30  # bytes of states kept on a CPU; a GPU keeps a quarter of its memory
+MEMORY_BUDGET = 2**30  # bytes of states kept on a CPU, or by a worker
+GPU_SHARE = 0.25  # kept by the main process; the rest is for the encoder, workers and others
 MAX_WINDOW = 256
 OVERLAP = 24  # tokens of the previous window that give a later one its context
-TOKENS_PER_BATCH = {"cpu": 2048, "cuda": 65536}
 DOCUMENTS_PER_TASK = {"cpu": 256, "cuda": 2048}
 
 
@@ -38,39 +38,32 @@ def _transformer(reading: Reading) -> TransformerEncoder:
     return encoder
 
 
-@torch.no_grad()
 def _run_encoder(reading: Reading, documents: Sequence[Array]) -> list[Tensor]:
-    """Half-precision states for documents of any length, in windows sorted by length."""
+    """Half-precision states for documents of any length."""
     encoder, device = _transformer(reading), resolve_device(reading.device)
-    model = encoder.on(device)
-    before, after = encoder.special_tokens()
-    size = min(MAX_WINDOW, encoder.max_length) - len(before) - len(after)
+    first = len(encoder.splitter.before)
+    size = min(MAX_WINDOW - first - len(encoder.splitter.after), encoder.max_pieces)
     overlap = min(OVERLAP, size // 4)
-    windows = [
+    places = [
         (number, start)
         for number, pieces in enumerate(documents)
         for start in range(0, max(len(pieces) - overlap, 1), size - overlap)
     ]
-    inputs = [
-        torch.from_numpy(np.r_[before, documents[d][s : s + size], after].astype(np.int64))
-        for d, s in windows
-    ]
+    windows = [documents[number][start : start + size] for number, start in places]
     states = [
         torch.empty(len(d), encoder.width, dtype=torch.half, device=device) for d in documents
     ]
-    waiting = sorted(range(len(windows)), key=lambda w: len(inputs[w]))
-    while waiting:
-        count = max(1, TOKENS_PER_BATCH.get(device.type, 2048) // len(inputs[waiting[-1]]))
-        waiting, batch = waiting[:-count], waiting[-count:]
-        ids = pad_sequence([inputs[w] for w in batch], batch_first=True, padding_value=-1).to(
-            device
-        )
-        with torch.autocast("cuda", torch.half, enabled=device.type == "cuda"):
-            hidden = model(input_ids=ids.clamp(min=0), attention_mask=(ids >= 0).long())[0]
+    for batch, hidden, _ in hidden_states(encoder, windows, device):
+        if not (hidden := hidden.half()).isfinite().all():
+            raise ValueError(
+                f"The encoder {reading.encoder.name!r} gives token states that are too large to "
+                "keep in half precision. Use another encoder, or use neither contextual=True nor "
+                'preset="paper".'
+            )
         for row, w in zip(hidden, batch, strict=True):
-            (number, start), length = windows[w], len(inputs[w]) - len(before) - len(after)
+            (number, start), length = places[w], len(windows[w])
             skip = overlap if start else 0
-            states[number][start + skip : start + length] = row[len(before) :][skip:length]
+            states[number][start + skip : start + length] = row[first + skip : first + length]
     return states
 
 
@@ -78,31 +71,39 @@ def _encode(reading: Reading, documents: Sequence[Array]) -> list[Tensor]:
     """States from the cache folder where there is one, and from the encoder otherwise."""
     if reading.cache_dir is None:
         return _run_encoder(reading, documents)
-    device, folder = (
-        resolve_device(reading.device),
-        Path(reading.cache_dir, str(reading.encoder.digest)),
-    )
-    digests = [hashlib.sha256(pieces.tobytes()).hexdigest() for pieces in documents]
-    paths = [folder / digest[:2] / f"{digest}.safetensors" for digest in digests]
-    states = {}
-    for number, path in enumerate(paths):
-        try:
-            states[number] = load(path.read_bytes())["states"].to(device)
-        except (FileNotFoundError, SafetensorError):
-            continue
-    missing = [number for number in range(len(paths)) if number not in states]
-    for number, fresh in zip(
-        missing, _run_encoder(reading, [documents[i] for i in missing]), strict=True
-    ):
-        paths[number].parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(paths[number], save({"states": fresh.cpu()}))
-        states[number] = fresh
-    return [states[number] for number in range(len(paths))]
+    device = resolve_device(reading.device)
+    cache = StateCache(reading.cache_dir, str(reading.encoder.digest))
+    cached = [cache.read(pieces) for pieces in documents]
+    missing = [pieces for pieces, own in zip(documents, cached, strict=True) if own is None]
+    fresh = _run_encoder(reading, missing)
+    for pieces, states in zip(missing, fresh, strict=True):
+        cache.write(pieces, states)
+    remaining = iter(fresh)
+    return [next(remaining) if own is None else own.to(device) for own in cached]
 
 
 def _encode_ahead(reading: Reading, documents: Sequence[Array], keep: bool) -> list[Tensor]:
     states = _encode(reading, documents)
     return states if keep else []
+
+
+def _budget(device: torch.device) -> float:
+    """Bytes of states to keep. Workers share a GPU, so none of them takes a share of its own."""
+    if device.type == "cuda" and not get_active_backend()[0].nesting_level:
+        return torch.cuda.get_device_properties(device).total_memory * GPU_SHARE
+    return MEMORY_BUDGET
+
+
+def _pieces_by_word(reading: Reading, words: list[str]) -> tuple[Array, Array]:
+    """Every word's pieces end to end, and how many each word has."""
+    splitter = _transformer(reading).splitter
+    pieces, owners = splitter.split(words)
+    kept = np.ones(len(pieces), bool)
+    if not reading.encoder.marker_is_piece:  # the encoder never saw spaces within such scripts
+        unspaced = regex.compile(f"[{UNSPACED_SCRIPTS}]")
+        markers = np.flatnonzero(np.isin(pieces, splitter.markers))
+        kept[markers] = [not unspaced.match(words[owner]) for owner in owners[markers]]
+    return pieces[kept], np.bincount(owners[kept], minlength=len(words))
 
 
 class TokenStates:
@@ -113,11 +114,8 @@ class TokenStates:
 
     def __init__(self, reading: Reading, ids: Array, lengths: Array, spellings: list[str]) -> None:
         self.reading = reading
-        encoder = _transformer(self.reading)
-        self.width = encoder.width
-        by_word = encoder.pieces([",", ".", ".", *spellings[FIRST_WORD:]])
-        sizes = np.array([len(pieces) for pieces in by_word])
-        flat = np.array([piece for pieces in by_word for piece in pieces], np.int32)
+        self.width = _transformer(reading).width
+        flat, sizes = _pieces_by_word(reading, [",", ".", ".", *spellings[FIRST_WORD:]])
         per_token = sizes[ids]
         ends = np.cumsum(per_token)
         shift = (np.cumsum(sizes) - sizes)[ids] - (ends - per_token)
@@ -127,16 +125,21 @@ class TokenStates:
         self.lengths = np.array([len(pieces) for pieces in self.pieces])
 
         self.device = resolve_device(self.reading.device)
-        budget = MEMORY_BUDGET
-        if self.device.type == "cuda":
-            budget = torch.cuda.get_device_properties(self.device).total_memory // 4
-        self._n_kept = int(np.searchsorted(np.cumsum(self.lengths) * 2 * self.width, budget))
+        self._n_kept = self._documents_within(_budget(self.device))
         self._kept: list[Tensor] | None = None
+
+    def _documents_within(self, budget: float) -> int:
+        return int(np.searchsorted(np.cumsum(self.lengths) * 2 * self.width, budget))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker's copy, which would otherwise take as much of the GPU again."""
+        n_kept = min(self._n_kept, self._documents_within(MEMORY_BUDGET))
+        return vars(self) | {"_n_kept": n_kept, "_kept": self._kept and self._kept[:n_kept]}
 
     def encode_all(self, n_jobs: int | None = None, progress: bool = False) -> None:
         if self._kept is not None:
             return
-        step = DOCUMENTS_PER_TASK.get(self.device.type, 256)
+        step = DOCUMENTS_PER_TASK[self.device.type]
         spans = [(self.pieces[: self._n_kept], True)]
         if self.reading.cache_dir is not None:
             spans.append((self.pieces[self._n_kept :], False))
