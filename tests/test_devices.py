@@ -1,13 +1,19 @@
 """CUDA against the CPU, and as much of the device handling as a CPU can check."""
 
+import pickle
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
+from joblib import Parallel, delayed
 from torch.overrides import TorchFunctionMode
 
 import dowhy_text
 from dowhy_text.neural import training
-from tests.helpers import estimate
+from dowhy_text.text import states
+from dowhy_text.text.corpus import Corpus
+from tests.helpers import estimate, filler
 
 MODES = pytest.mark.parametrize(
     "options", [{}, {"method": "ctam"}, {"contextual": True}, {"preset": "paper"}], ids=str
@@ -32,10 +38,58 @@ def test_cuda_agrees_with_the_cpu(frame, options, tmp_path):
     )
 
 
+@pytest.fixture
+def card(monkeypatch):
+    """A pretended GPU of 80 GB, which runs kernels unless it is given a `fault`."""
+    card, ones = SimpleNamespace(fault=None, total_memory=80 * 2**30), torch.ones
+
+    def launch(size, device):
+        if card.fault:
+            raise RuntimeError(card.fault)
+        return ones(size)
+
+    monkeypatch.setattr(torch, "ones", launch)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: card)
+    training._fault.cache_clear()
+    yield card
+    training._fault.cache_clear()
+
+
 @pytest.mark.parametrize(("available", "expected"), [(True, "cuda"), (False, "cpu")])
-def test_auto_takes_cuda_when_it_is_there(monkeypatch, available, expected):
+def test_auto_takes_cuda_when_it_is_there(card, monkeypatch, available, expected):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: available)
     assert training.resolve_device("auto").type == expected
+
+
+def test_a_card_that_torch_has_no_kernels_for(card):
+    card.fault = "CUDA error: no kernel image is available for execution on the device"
+    assert training.resolve_device("auto").type == "cpu"
+    with pytest.raises(ValueError, match=r"no kernel image.*Install a build"):
+        training.resolve_device("cuda")
+
+
+@pytest.mark.parametrize("device", ["mps", "xpu", "meta"])
+def test_other_devices_are_refused_before_training(frame, no_training, device):
+    with pytest.raises(ValueError, match="is not supported"):
+        estimate(frame, device=device)
+
+
+def test_workers_take_no_share_of_the_gpu(card):
+    gpu = torch.device("cuda")
+    assert states._budget(gpu) == card.total_memory / 4
+    in_workers = Parallel(2, "threading")(delayed(states._budget)(gpu) for _ in range(2))
+    assert in_workers == [states.MEMORY_BUDGET] * 2
+
+
+def test_a_workers_copy_of_the_states_keeps_within_its_budget(encoder, monkeypatch):
+    own = Corpus(list(filler(40)), dowhy_text.CATR(encoder=encoder, device="cpu").reading()).states
+    expected = own.batch(np.arange(40))[0]
+    monkeypatch.setattr(states, "MEMORY_BUDGET", 30_000)  # less than is kept, as on a GPU
+    copy = pickle.loads(pickle.dumps(own))
+    assert 0 < sum(kept.nbytes for kept in copy._kept) <= 30_000 and len(own._kept) == 40
+    torch.testing.assert_close(copy.batch(np.arange(40))[0], expected, atol=2e-2, rtol=0)
 
 
 class HostReads(TorchFunctionMode):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from functools import cache
 from itertools import pairwise
 
 import numpy as np
@@ -12,17 +13,36 @@ from torch import Tensor, nn
 from dowhy_text.arrays import Array
 
 
+@cache
+def _fault(gpu: torch.device) -> str | None:
+    """Why a GPU cannot compute. Torch also lists cards that its build has no kernels for."""
+    try:
+        torch.ones(1, device=gpu).add(1).item()
+    except RuntimeError as error:
+        return str(error).partition("\n")[0]
+    return None
+
+
 def resolve_device(name: str) -> torch.device:
     if name == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        gpu = torch.device("cuda")
+        return gpu if torch.cuda.is_available() and _fault(gpu) is None else torch.device("cpu")
+    choices = 'Use "auto", "cpu" or "cuda".'
     try:
         device = torch.device(name)
     except RuntimeError as error:
-        raise ValueError(
-            f'device={name!r} is not a device. Use "auto", "cpu" or "cuda".'
-        ) from error
-    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise ValueError(f"device={name!r} is not a device. {choices}") from error
+    if device.type == "cpu":
+        return device
+    if device.type != "cuda":  # "mps", for one, has no kernel for pdist
+        raise ValueError(f"device={name!r} is not supported. {choices}")
+    if (device.index or 0) >= torch.cuda.device_count():
         raise ValueError(f'device={name!r}, but torch finds no such GPU. Use device="auto".')
+    if (fault := _fault(device)) is not None:
+        raise ValueError(
+            f"device={name!r}, but this torch cannot run on that GPU ({fault}). Install a build "
+            'of torch that supports the card, or use device="cpu".'
+        )
     return device
 
 
