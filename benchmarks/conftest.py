@@ -17,7 +17,7 @@ _peaks = {}
 @cache
 def vocabulary():
     """300,000 words: the encoder's own, then compounds of them, as rare terms are."""
-    known = load_encoder(EncoderId(DEFAULT_ENCODER)).tokenizer.get_vocab()
+    known = load_encoder(EncoderId(DEFAULT_ENCODER)).checkpoint.tokenizer.get_vocab()
     words = [
         word
         for word in sorted(known, key=known.get)

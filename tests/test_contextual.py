@@ -38,7 +38,7 @@ def test_paper_preset_learns_and_claims_no_faithfulness():
 
 
 def test_states_are_the_encoders_own(encoder):
-    loaded = load_encoder(CATR(encoder=encoder).reading().encoder)
+    loaded = load_encoder(CATR(encoder=encoder).reading().encoder).checkpoint
     with torch.no_grad():
         expected = loaded.model(
             input_ids=torch.tensor([loaded.tokenizer.encode("likely gout, zzq.")])

@@ -6,6 +6,8 @@ import pickle
 import shutil
 import socket
 import string
+import subprocess
+import sys
 import threading
 import tracemalloc
 from contextlib import contextmanager
@@ -23,7 +25,8 @@ from safetensors.torch import load_file, save_file
 import dowhy_text
 from dowhy_text import CATR
 from dowhy_text.channels.phrases import Anchors
-from dowhy_text.text import encoders, hidden_states
+from dowhy_text.text import encoders, hidden_states, plain_bert, transformer
+from dowhy_text.text.checkpoint import cached_folder
 from dowhy_text.text.corpus import Corpus
 from dowhy_text.text.encoders import DEFAULT_ENCODER, EncoderId, load_encoder
 from tests.conftest import build_encoder
@@ -194,7 +197,7 @@ def test_a_tokenizer_written_in_python(encoder, tmp_path):
     (folder / "vocab.txt").write_text("\n".join(sorted(vocabulary, key=vocabulary.get)))
     transformers.BertJapaneseTokenizer(str(folder / "vocab.txt")).save_pretrained(folder)
     python, rust = (corpus_of(["likely gout, zzq", "frail"], name) for name in (folder, encoder))
-    assert not load_encoder(python.reading.encoder).tokenizer.is_fast
+    assert not load_encoder(python.reading.encoder).checkpoint.tokenizer.is_fast
     np.testing.assert_array_equal(python.vectors[:], rust.vectors[:])
     assert torch.equal(states_of(python), states_of(rust))
 
@@ -205,8 +208,59 @@ def test_hidden_states_of_a_batch_are_those_of_each_text_alone(encoder):
     ((batch, hidden, mask),) = hidden_states.hidden_states(loaded, windows, torch.device("cpu"))
     assert sorted(batch) == [0, 1, 2] and not hidden[~mask].any()
     for number, own, real in zip(batch, hidden, mask, strict=True):
-        alone = loaded.model(torch.tensor([loaded.tokenizer.encode(texts[number])]))[0][0]
+        ids = loaded.checkpoint.tokenizer.encode(texts[number])
+        alone = loaded.checkpoint.model(torch.tensor([ids]))[0][0]
         torch.testing.assert_close(own[real], alone)
+
+
+def test_word_vectors_of_the_default_encoder_need_neither_transformers_nor_torch():
+    load_encoder(EncoderId(DEFAULT_ENCODER))  # a first download does need them
+    program = """
+import sys
+from dowhy_text.text.encoders import DEFAULT_ENCODER, EncoderId, load_encoder
+before = set(sys.modules)
+load_encoder(EncoderId(DEFAULT_ENCODER)).word_vectors(["gout"])[0][:]
+print({"torch", "transformers"} & (set(sys.modules) - before), "transformers" in before)
+"""
+    assert subprocess.check_output([sys.executable, "-c", program]).strip() == b"set() False"
+
+
+@pytest.mark.parametrize(
+    ("file", "settings"),
+    [
+        ("config.json", {}),
+        ("config.json", {"dtype": "float16"}),
+        ("config.json", {"num_hidden_layers": 2}),
+        ("tokenizer_config.json", {"do_lower_case": False}),
+        ("tokenizer_config.json", {"strip_accents": False}),
+        ("tokenizer_config.json", {"tokenize_chinese_chars": False}),
+        ("tokenizer_config.json", {"added_tokens_decoder": {"30522": {"content": "zzq"}}}),
+    ],
+    ids=str,
+)
+def test_a_plain_bert_is_read_as_transformers_reads_it(tmp_path, monkeypatch, file, settings):
+    revision = load_encoder(EncoderId(DEFAULT_ENCODER)).id.revision
+    folder = shutil.copytree(cached_folder(DEFAULT_ENCODER, revision), tmp_path / "copy")
+    (folder / file).write_text(json.dumps(json.loads((folder / file).read_text()) | settings))
+
+    def read():
+        own = transformer.TransformerEncoder("copy", folder, None)
+        pieces = own.splitter.tokenise(["Fièvre, 中国 zzq [MASK] \N{SNOWMAN} " * 100])
+        frame = own.splitter.before, own.splitter.after, own.splitter.unknown
+        return own.id, pieces, frame, own.word_vectors(["gout"])[0][:].tolist()
+
+    quick = read()
+    monkeypatch.setattr(transformer, "read_plain_bert", lambda _: None)
+    assert quick == read()
+    shutil.rmtree(folder)  # 90 MB
+
+
+@pytest.mark.parametrize("file", plain_bert.FILES)
+def test_a_damaged_file_in_an_encoders_folder(encoder, tmp_path, file):
+    path = shutil.copytree(encoder, tmp_path / "damaged") / file
+    path.write_bytes(path.read_bytes()[:40])
+    with pytest.raises(OSError, match="could not be loaded"):
+        load_encoder(EncoderId(str(path.parent)))
 
 
 def build_t5(folder, kind=transformers.T5EncoderModel, inner_scale=1):

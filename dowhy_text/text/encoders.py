@@ -11,8 +11,9 @@ from threading import Lock
 import numpy as np
 from safetensors import SafetensorError
 
+from dowhy_text.text.checkpoint import cached_folder
 from dowhy_text.text.encoder_id import EncoderId
-from dowhy_text.text.transformer import TransformerEncoder, cached_folder
+from dowhy_text.text.transformer import TransformerEncoder
 from dowhy_text.text.vector_file import VectorFile
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -22,7 +23,7 @@ UNLOADABLE = (OSError, ValueError, KeyError, ImportError, SafetensorError)
 
 Encoder = TransformerEncoder | VectorFile
 
-_one_load_at_a_time = Lock()  # loading changes settings of the whole process
+_one_search_at_a_time = Lock()  # so that threads share one copy of an encoder
 
 
 @lru_cache(maxsize=2)
@@ -47,7 +48,9 @@ def _is_same(encoder: Encoder, wanted: EncoderId) -> bool | None:
     """None where it cannot be known."""
     if wanted.digest in (None, encoder.id.digest):
         return True
-    if wanted.witness is None or isinstance(encoder, VectorFile) or not encoder.random_weights:
+    if wanted.witness is None or isinstance(encoder, VectorFile):
+        return False
+    if not encoder.checkpoint.random_weights:
         return False
     if wanted.revision is not None and wanted.revision == encoder.id.revision:
         return True
@@ -97,7 +100,7 @@ def _find(wanted: EncoderId) -> Encoder | None:
 def load_encoder(wanted: EncoderId) -> Encoder:
     """The encoder, loaded once a process. If `wanted` has a digest, the weights must match it."""
     try:
-        with _one_load_at_a_time:
+        with _one_search_at_a_time:
             encoder = _find(wanted)
     except UNLOADABLE as error:
         reason = str(error).strip().partition("\n")[0]

@@ -34,7 +34,8 @@ def hidden_states(
     A window holds up to `encoder.max_pieces` pieces, and gains the special tokens here. The states
     are finite, in single precision, and zero where a window is padded.
     """
-    network, before, after = encoder.on(device), encoder.splitter.before, encoder.splitter.after
+    network = encoder.checkpoint.network().to(device)
+    before, after = encoder.splitter.before, encoder.splitter.after
     inputs = [torch.from_numpy(np.r_[before, own, after].astype(np.int64)) for own in windows]
     waiting = sorted(range(len(inputs)), key=lambda w: len(inputs[w]))
     half = device.type in HALF_PRECISION_DEVICES

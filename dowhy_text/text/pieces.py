@@ -6,6 +6,7 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
+from tokenizers import Tokenizer
 
 from dowhy_text.arrays import Array
 from dowhy_text.text.word_vectors import WORDS_PER_BLOCK
@@ -16,30 +17,35 @@ FEWEST_PIECES = 10
 
 
 class Splitter:
-    def __init__(self, tokenizer: Any) -> None:
-        from tokenizers import Tokenizer
-
-        if len(tokenizer) - len(set(tokenizer.all_special_ids)) < FEWEST_PIECES:
-            raise OSError("its tokenizer files, such as tokenizer.json, are missing")
-        self._tokenizer, self._rust = tokenizer, None
-        if hasattr(tokenizer, "backend_tokenizer"):
-            # Called directly for speed, on a copy so that these settings disturb no one else.
-            self._rust = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
-            self._rust.no_padding()
-            self._rust.no_truncation()
-        self.unknown: int | None = tokenizer.unk_token_id
-        markers = set(tokenizer.convert_tokens_to_ids(list(WORD_MARKERS)))
-        self.markers: list[int] = list(markers - {None, self.unknown})
-
-        whole, (inner,) = tokenizer.encode("a"), self.tokenise(["a"])
+    def __init__(self, tokenizer: Any, unknown: int | None) -> None:
+        """`tokenizer` is a Rust one that no one else uses, or a Python one from transformers."""
+        self._tokenizer, self.unknown = tokenizer, unknown
+        if isinstance(tokenizer, Tokenizer):
+            tokenizer.no_padding()
+            tokenizer.no_truncation()
+            id_of, whole = tokenizer.token_to_id, tokenizer.encode("a").ids
+        else:
+            id_of, whole = tokenizer.convert_tokens_to_ids, tokenizer.encode("a")
+        self.markers = [own for own in map(id_of, WORD_MARKERS) if own not in (None, unknown)]
+        (inner,) = self.tokenise(["a"])
         start = next(i for i in range(len(whole) + 1) if whole[i : i + len(inner)] == inner)
         self.before, self.after = whole[:start], whole[start + len(inner) :]  # around a window
 
+    @classmethod
+    def of(cls, tokenizer: Any) -> Splitter:
+        """From any tokenizer of transformers. Its Rust half is the faster when called directly."""
+        if len(tokenizer) - len(set(tokenizer.all_special_ids)) < FEWEST_PIECES:
+            raise OSError("its tokenizer files, such as tokenizer.json, are missing")
+        rust = getattr(tokenizer, "backend_tokenizer", None)
+        own = tokenizer if rust is None else Tokenizer.from_str(rust.to_str())
+        return cls(own, tokenizer.unk_token_id)
+
     def tokenise(self, texts: list[str]) -> list[list[int]]:
         """Each text's pieces, whole and without special tokens."""
-        if self._rust is None:
-            return self._tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"]
-        return [own.ids for own in self._rust.encode_batch_fast(texts, add_special_tokens=False)]
+        if isinstance(self._tokenizer, Tokenizer):
+            encoded = self._tokenizer.encode_batch_fast(texts, add_special_tokens=False)
+            return [own.ids for own in encoded]
+        return [self._tokenizer.encode(t, add_special_tokens=False, verbose=False) for t in texts]
 
     def split(self, words: list[str]) -> tuple[Array, Array]:
         """Every word's pieces end to end, and the position in `words` of each piece's word."""

@@ -1,0 +1,89 @@
+"""Load a Hugging Face checkpoint whole, through transformers."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from threading import Lock
+from typing import Any
+
+from dowhy_text.arrays import Array
+from dowhy_text.text.pieces import Splitter
+from dowhy_text.threads import default_torch_modes
+
+_one_load_at_a_time = Lock()  # loading changes settings of the whole process
+
+
+def cached_folder(name: str, revision: str | None) -> Path | None:
+    """Where the hub's cache on this machine holds a model, if it does. Its name is the commit."""
+    from huggingface_hub import try_to_load_from_cache
+
+    config = try_to_load_from_cache(name, "config.json", revision=revision)
+    return Path(config).parent if isinstance(config, str) else None
+
+
+@contextmanager
+def _quiet_loading() -> Iterator[None]:
+    """No "Loading weights" bar, and no report on unused heads. Downloads keep their bars."""
+    from huggingface_hub import utils as hub
+    from transformers.utils import logging
+
+    with ExitStack() as undo:
+        undo.callback(logging.set_verbosity, logging.get_verbosity())
+        logging.set_verbosity_error()
+        if logging.is_progress_bar_enabled():
+            # Each of transformers' two switches also moves the hub's.
+            hidden = hub.are_progress_bars_disabled()
+            restore_hub = hub.disable_progress_bars if hidden else hub.enable_progress_bars
+            undo.callback(restore_hub)
+            undo.callback(logging.enable_progress_bar)
+            logging.disable_progress_bar()
+            restore_hub()
+        yield
+
+
+class Checkpoint:
+    def __init__(self, name: str, folder: Path | None, revision: str | None) -> None:
+        """Read `folder`, or without one, download `name` from the hub."""
+        from transformers import AutoModel, AutoTokenizer
+
+        # Given a hub name, transformers contacts the hub about .bin weights even if told not to.
+        source, pinned = (name, revision) if folder is None else (folder, None)
+        with _one_load_at_a_time, _quiet_loading(), default_torch_modes():
+            self.tokenizer = AutoTokenizer.from_pretrained(source, revision=pinned)
+            self.splitter = Splitter.of(self.tokenizer)
+            model, report = AutoModel.from_pretrained(
+                source, revision=pinned, output_loading_info=True
+            )
+            self.model = model.float().eval()
+        self._name = name
+        # What the checkpoint lacks, such as a masked-language model's pooler, is drawn at random.
+        self.random_weights = {
+            key: own for key, own in self.model.named_parameters() if key in report["missing_keys"]
+        }
+
+    def trained_weights(self) -> Iterator[Array]:
+        for key, weights in self.model.named_parameters():
+            if key not in self.random_weights:
+                yield weights.detach().numpy()
+
+    def word_table(self) -> Array:
+        return self._trained(self.model.get_input_embeddings()).weight.detach().numpy()
+
+    def network(self) -> Any:
+        """The model without any decoder."""
+        # Not config.is_encoder_decoder: a T5 saved without its decoder denies it, yet gets one.
+        has_decoder = "decoder_input_ids" in inspect.signature(self.model.forward).parameters
+        return self._trained(self.model.get_encoder() if has_decoder else self.model)
+
+    def _trained(self, part: Any) -> Any:
+        used = set(part.parameters())
+        # A pooler comes after the token states, and cannot change them.
+        if lacking := [k for k, w in self.random_weights.items() if w in used and "pool" not in k]:
+            raise ValueError(
+                f"The checkpoint {self._name!r} lacks weights that the encoder needs, such as "
+                f"{lacking[0]!r}. Save the whole model again, or use another encoder."
+            )
+        return part
