@@ -30,6 +30,7 @@ from dowhy_text.text.tokens import (
     tokenise,
     words_of,
 )
+from dowhy_text.text.word_vectors import WordVectors
 
 if TYPE_CHECKING:
     from dowhy_text.text.states import TokenStates
@@ -199,11 +200,12 @@ class Corpus:
         return sparse.csr_array((values, (rows, columns)), shape=(len(self), len(keys)))
 
     @cached_property
-    def _encoded(self) -> tuple[Array, Array]:
-        return load_encoder(self.reading.encoder).word_vectors(self.words)
+    def _encoded(self) -> tuple[WordVectors, Array]:
+        wanted = self.reading.encoder
+        return load_encoder(wanted).word_vectors(self.words, wanted.marker_is_piece)
 
     @property
-    def vectors(self) -> Array:
+    def vectors(self) -> WordVectors:
         """A pretrained unit vector for each word."""
         return self._encoded[0]
 
