@@ -8,6 +8,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 
 from dowhy_text.text.corpus import Corpus, read_words
 from dowhy_text.text.encoders import EncoderId, load_encoder
+from dowhy_text.text.exclusion import exclusions_of
 from dowhy_text.text.keys import key_of_label
 from dowhy_text.text.rules import RULES, Reading
 from dowhy_text.text.tokens import plain_form, readable, token_pattern, tokenise, words_of
@@ -73,7 +74,7 @@ def test_negation_runs_over_lists_and_stops_at_contrasts():
 
 def test_exclusion_removes_phrases_but_not_their_words_elsewhere():
     texts = ["Started on IV, fluids.", "needs fluids", "was started", "on iv fluids"]
-    corpus = Corpus(texts, Reading(EncoderId("unused"), ("started on iv FLUIDS",)))
+    corpus = Corpus(texts, Reading(EncoderId("unused"), exclusions_of("started on iv FLUIDS")))
     assert corpus.word_totals.tolist() == [0, 2, 2, 3]
     assert corpus.whole.word_totals.tolist() == [4, 2, 2, 3]
 

@@ -17,6 +17,7 @@ from dowhy_text.inputs.sample import Covariates, Sample
 from dowhy_text.stored import stored
 from dowhy_text.text.corpus import Corpus
 from dowhy_text.text.families import in_family
+from dowhy_text.text.hidden import HiddenKeys
 
 # Saved gate networks were trained with these two, so they are part of the file format.
 SHUT = 0.15  # gates this near to 0 or 1 are exactly so: a closed word then has no effect at all
@@ -59,7 +60,6 @@ def snap(gates: Array) -> Array:
     return np.where(gates < SHUT, 0.0, np.where(gates > 1 - SHUT, 1.0, gates))
 
 
-@stored("gates")
 @dataclass(frozen=True)
 class Gates:
     """(phrase, concept, gate) triples."""
@@ -75,6 +75,20 @@ class Gates:
         log_closed = sparse.csr_array((np.log(np.maximum(1 - self.values, 1e-30)), at), shape)
         counts = mentions @ sparse.csr_array((self.values, at), shape)
         return -np.expm1((presence(mentions) @ log_closed).toarray()), counts.toarray()
+
+
+@stored("gates")
+@dataclass(frozen=True)
+class HiddenGates:
+    """As a model keeps them, since words that were closed, rare or excluded are among them."""
+
+    keys: HiddenKeys
+    concepts: Array
+    values: Array
+
+    @classmethod
+    def of(cls, keys: list[str], concepts: Array, values: Array) -> HiddenGates:
+        return cls(HiddenKeys.of(keys), concepts, values)
 
 
 @stored("gate network")
@@ -107,7 +121,7 @@ class Phrases(Channel):
     name = source = "phrases"
 
     concepts: list[str]  # the names of their columns
-    trained: Gates
+    trained: HiddenGates
     network: GateNetwork | None
     exceptions: dict[str, str] = field(default_factory=dict)  # by concept: an ending for its keys
 
@@ -116,9 +130,11 @@ class Phrases(Channel):
         _ = corpus.phrases, corpus.families
 
     def open_gates(self, corpus: Corpus) -> Gates:
-        parts = [self.trained]
+        parts = [
+            Gates(corpus.reveal(self.trained.keys), self.trained.concepts, self.trained.values)
+        ]
         if self.network is not None:
-            parts.append(self.network.gates(corpus, self.trained))
+            parts.append(self.network.gates(corpus, parts[0]))
         keys = [key for part in parts for key in part.keys]
         concepts = np.concatenate([part.concepts for part in parts])
         values = np.concatenate([part.values for part in parts])

@@ -18,6 +18,7 @@ from dowhy_text.channels.design import Column, Design, Role
 from dowhy_text.inputs.sample import Covariates, Sample
 from dowhy_text.stored import stored
 from dowhy_text.text.corpus import Corpus
+from dowhy_text.text.hidden import HiddenKeys
 from dowhy_text.text.tfidf import content_words, weighted
 
 FEATURES, WORDS = "topics/features", "topics/words"
@@ -46,7 +47,7 @@ class Topics(Channel):
 
     name, source = "topics", "document"
 
-    words: list[str]
+    words: HiddenKeys
     idf: Array
     axes: Array  # words x axes, orthonormal
     meanings: Array  # words x N_MEANINGS
@@ -79,11 +80,11 @@ class Topics(Channel):
     @cached_property
     def _identity(self) -> str:
         """The same for the copies that workers and files make."""
-        return hashlib.sha256(" ".join(self.words).encode() + self.rotation.tobytes()).hexdigest()
+        return hashlib.sha256(self.words.digests.tobytes() + self.rotation.tobytes()).hexdigest()
 
     def view(self, corpus: Corpus) -> tuple[Sparse, Array]:
         def view() -> tuple[Sparse, Array]:
-            tfidf = weighted(corpus.mentions(self.words), self.idf)
+            tfidf = weighted(corpus.mentions(corpus.reveal(self.words)), self.idf)
             if not self.blank.size:
                 return tfidf, np.zeros((len(corpus), 0), np.float32)
             features = np.hstack(self.blocks(tfidf))
@@ -114,7 +115,7 @@ def _fit_topics(corpus: Corpus) -> Topics:
     ids, idf = content_words(corpus)
     chosen = np.random.default_rng(0).permutation(len(corpus))[:MAX_FIT_DOCUMENTS]
     tfidf, unset = weighted(corpus.counts[:, ids][chosen], idf), np.empty(0, np.float32)
-    words, n = [corpus.words[i] for i in ids], len(chosen)
+    words, n = HiddenKeys.of([corpus.words[i] for i in ids]), len(chosen)
     topics = Topics(words, idf, unset, unset, unset, unset, GAMMA, unset, unset, unset)
     if not tfidf.nnz:
         return topics

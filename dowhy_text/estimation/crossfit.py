@@ -19,6 +19,7 @@ from dowhy_text.estimation.study import Study
 from dowhy_text.inputs.sample import Sample
 from dowhy_text.parallel import run_tasks
 from dowhy_text.text.corpus import Corpus
+from dowhy_text.text.hidden import Exclusions
 
 
 class Recipe(Protocol):
@@ -29,7 +30,7 @@ class Recipe(Protocol):
     @property
     def title(self) -> str: ...
 
-    def excluded_terms(self) -> tuple[str, ...]: ...
+    def exclusions(self) -> Exclusions: ...
 
     def prepare(self, corpus: Corpus, n_jobs: int | None, progress: bool) -> None:
         """Do the work that all folds share, so that no worker repeats it."""

@@ -101,9 +101,9 @@ def _check_readable(corpus: Corpus, text: list[Hashable]) -> None:
         )
     if not corpus.counts.nnz:
         raise ValueError(f"There are no words in {text}. For tabular data only, pass text=None.")
-    if corpus.absent_exclusions:
+    if corpus.n_absent_exclusions:
         warnings.warn(
-            f"{len(corpus.absent_exclusions)} of the terms in exclude never occur in {text}. "
+            f"{corpus.n_absent_exclusions} of the terms in exclude never occur in {text}. "
             "Terms match whole words, so list each form.",
             stacklevel=2,
         )

@@ -19,8 +19,9 @@ from dowhy_text.options import check_choice, check_integer
 from dowhy_text.stats.scores import bootstrap_error
 from dowhy_text.text.corpus import Corpus
 from dowhy_text.text.encoders import EncoderId, load_encoder
+from dowhy_text.text.exclusion import exclusions_of
+from dowhy_text.text.hidden import Exclusions
 from dowhy_text.text.rules import Reading
-from dowhy_text.text.tokens import words_of
 from dowhy_text.threads import default_torch_modes, one_blas_thread
 
 TextColumns = Hashable | Sequence[Hashable]
@@ -48,9 +49,7 @@ class Method(BaseEstimator):
             check_integer("random_state", self.random_state, 0)
         if not isinstance(self.encoder, (str, os.PathLike)):
             raise ValueError("encoder must be a Hugging Face model name, a folder or a file.")
-        for term in self.excluded_terms():
-            if not isinstance(term, str) or not words_of(term):
-                raise ValueError(f"exclude takes words and phrases, but holds {term!r}.")
+        self.exclusions()
         check_learner(self.learner)
         if self.preset and self.learner is not None:
             raise ValueError('preset="paper" has only the paper\'s network. Drop it, or learner.')
@@ -58,14 +57,16 @@ class Method(BaseEstimator):
 
         resolve_device(self.device)
 
-    def excluded_terms(self) -> tuple[str, ...]:
-        if self.exclude is None:
-            return ()
-        return (self.exclude,) if isinstance(self.exclude, str) else tuple(self.exclude)
+    def exclusions(self) -> Exclusions:
+        return exclusions_of(self.exclude)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle, which may be shared, holds the excluded terms only as digests."""
+        return super().__getstate__() | {"exclude": self.exclusions() or None}
 
     def reading(self) -> Reading:
         encoder = load_encoder(EncoderId(os.fspath(self.encoder)))
-        return Reading(encoder.id, tuple(sorted(self.excluded_terms())), str(self.device))
+        return Reading(encoder.id, self.exclusions(), str(self.device))
 
     def scorers(self) -> dict[str, scoring.Scorer]:
         """The first is the default."""

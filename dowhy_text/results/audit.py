@@ -17,8 +17,9 @@ from dowhy_text.options import check_choice, check_number
 from dowhy_text.results.phrase_tables import without_echoes
 from dowhy_text.stats import hsic
 from dowhy_text.text.corpus import Corpus, read_words
+from dowhy_text.text.exclusion import exclusions_of, find_excluded
+from dowhy_text.text.hidden import Exclusions
 from dowhy_text.text.tfidf import tfidf_of
-from dowhy_text.text.tokens import words_of
 
 TESTS = ("text", "permutation")
 PHRASE_SHARE = 0.7  # of the level; the diffuse statistic has the rest
@@ -91,7 +92,7 @@ def audit(
     treatment: Array,
     outcome: Array,
     clusters: Array | None,
-    exclude: Iterable[str],
+    exclusions: Exclusions,
     test: str,
     level: float,
 ) -> Audit:
@@ -117,15 +118,15 @@ def audit(
     ranked = np.lexsort([-strength, evidence.p_values > level])[: np.count_nonzero(strength)]
     columns = without_echoes(present, ranked, phrases.words, N_WORDS)
     keys = [corpus.key(column) for column in columns]
-    terms = [f" {' '.join(words_of(term))} " for term in exclude]
-    spaced = [f" {key.partition('|')[0]} " for key in keys]
+    positions, numbers = corpus.extents(keys)
+    excluded = numbers[np.isin(positions, find_excluded(exclusions, corpus.tokens)[0])]
     words = {
         "phrase": [corpus.label(key) for key in keys],
         "documents": present[:, columns].sum(axis=0).astype(int),
         "z_treatment": z_t[columns],
         "z_outcome": z_y[columns],
         "p_value": evidence.p_values[columns],
-        "excluded": np.array([any(t in key or key in t for t in terms) for key in spaced], bool),
+        "excluded": np.isin(np.arange(len(keys)), excluded),
     }
     statistic = hsic.residual_hsic(treatment, outcome)
     return Audit(test, level, p_value, statistic, phrase_p, diffuse_p, pd.DataFrame(words))
@@ -162,7 +163,7 @@ def audit_fit(
         treatment,
         outcome,
         study.groups,
-        fit.method.excluded_terms(),
+        fit.method.exclusions(),
         test,
         level,
     )
@@ -197,5 +198,5 @@ def residual_hsic_test(
     if not np.isfinite(np.hstack([treatment, outcome])).all() or outcome.shape[1] != 1:
         raise ValueError("The residuals must be finite, with one outcome residual for each row.")
     clusters = None if groups is None else read_groups(pd.Series(np.ravel(groups), name="groups"))
-    terms = [exclude] if isinstance(exclude, str) else exclude
+    terms = exclusions_of(exclude)
     return audit(*_read(frame), treatment, outcome[:, 0], clusters, terms, test, significance_level)

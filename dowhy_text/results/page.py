@@ -6,6 +6,7 @@ import base64
 import io
 import warnings
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -19,8 +20,12 @@ from dowhy_text.inputs.documents import documents_of
 from dowhy_text.options import check_integer
 from dowhy_text.results.audit import Audit
 from dowhy_text.results.diagnostics import Diagnostics
-from dowhy_text.results.rationale import Rationale, Shaded
+from dowhy_text.results.phrase_tables import MIN_UNSELECTED
+from dowhy_text.results.rationale import BLACKED_OUT, Rationale, Shaded
 from dowhy_text.stats.sensitivity import Sensitivity
+from dowhy_text.text.corpus import read_words
+from dowhy_text.text.exclusion import find_excluded
+from dowhy_text.text.hidden import Exclusions
 from dowhy_text.text.rules import COLUMN_BREAK
 
 if TYPE_CHECKING:
@@ -94,6 +99,17 @@ def _examples(result: Result, count: int) -> list[Shaded]:
     return [result.rationale.highlight(text.split(COLUMN_BREAK)) for text in texts]
 
 
+def _shareable(audit: Audit, exclusions: Exclusions) -> Audit:
+    """The test reads the whole text, so its table can name what a report must not."""
+    words = audit.words[audit.words.documents >= MIN_UNSELECTED]
+    if len(words):
+        labels, numbers = read_words(words.phrase.tolist())
+        naming = labels.tokens.owners[find_excluded(exclusions, labels.tokens)[0]]
+        excluded = words.excluded | np.isin(numbers, naming)
+        words = words.assign(phrase=words.phrase.mask(excluded, BLACKED_OUT), excluded=excluded)
+    return replace(audit, words=words)
+
+
 def render_page(result: Result, refutations: Iterable[Any], documents: int) -> str:
     from dowhy_text.results.plots import plot_rationale
 
@@ -110,6 +126,7 @@ def render_page(result: Result, refutations: Iterable[Any], documents: int) -> s
         pairs = pairs.iloc[:: max(1, len(pairs) // (documents or 8))].head(documents or 8)
         pairs = pairs if documents else pairs.drop(columns=["text", "match_text"], errors="ignore")
     top = result.rationale.notable(20, consistent=True)
+    exclusions = result.contrast.fit.method.exclusions()
     return (
         _templates()
         .get_template("page.html")
@@ -121,7 +138,7 @@ def render_page(result: Result, refutations: Iterable[Any], documents: int) -> s
             top_figure=plot_rationale(top),
             examples=_examples(result, documents) if documents and has_text else [],
             pairs=pairs,
-            audits=[r for r in given if isinstance(r, Audit)],
+            audits=[_shareable(r, exclusions) for r in given if isinstance(r, Audit)],
             others=[r for r in given if not isinstance(r, Audit)],
             sensitivity=None if result.contrast.obstacle else result.sensitivity(),
         )

@@ -14,7 +14,16 @@ from dowhy_text.estimation.study import Study
 from dowhy_text.text.keys import NUMBER, split_key
 
 MIN_DOCUMENTS = 3  # a rarer word could identify someone
+# What is shared names a word that nothing selected only from this many rows, the strictest of
+# the small-cell limits in common use for health statistics.
+MIN_UNSELECTED = 20
+UNSELECTED_CHANNELS = ("document", "context")
 SAME_ROWS = 0.8  # the overlap at which two phrases are taken to say the same thing
+
+
+def may_be_named(channels: pd.Series, documents: pd.Series) -> pd.Series:
+    """Which phrases a file that is shared can hold in clear text."""
+    return documents >= np.where(channels.isin(UNSELECTED_CHANNELS), MIN_UNSELECTED, 1)
 
 
 def rows_with(study: Study, keys: Sequence[str]) -> Sparse:

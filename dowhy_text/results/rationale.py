@@ -15,7 +15,7 @@ from markupsafe import Markup
 from dowhy_text.arrays import presence
 from dowhy_text.estimation.crossfit import CrossFit
 from dowhy_text.options import check_integer
-from dowhy_text.results.phrase_tables import MIN_DOCUMENTS, describe
+from dowhy_text.results.phrase_tables import MIN_DOCUMENTS, describe, may_be_named
 from dowhy_text.text.corpus import Corpus
 from dowhy_text.text.rules import COLUMN_BREAK
 from dowhy_text.text.tfidf import content_words
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 N_DOCUMENT_WORDS = 100
 CONSISTENT = 0.4  # the share of folds that must use a phrase for summaries to name it
 NEGLIGIBLE = 0.05  # of the top phrase's importance
+BLACKED_OUT = "███"  # in place of an excluded word
 
 
 class Shaded(Markup):
@@ -117,7 +118,7 @@ class Rationale:
         """What summaries show: `top(k)` without the negligible, indexed by the phrases' keys."""
         table = self._table[self._table.importance >= NEGLIGIBLE * self._table.importance.max()]
         shown = (table.documents >= MIN_DOCUMENTS) & (table.folds >= CONSISTENT * consistent)
-        return table[shown].head(k)
+        return table[shown & may_be_named(table.channel, table.documents)].head(k)
 
     @cached_property
     def set_aside(self) -> pd.DataFrame:
@@ -159,11 +160,15 @@ class Rationale:
         positions, numbers = corpus.extents(self._table.index.tolist())
         np.maximum.at(shades, positions, importance[numbers])
         mark = Markup('<mark style="color:inherit;background:rgba(240,150,20,{:.2f})">{}</mark>')
+        shades[corpus.excluded] = np.nan
         pieces, done = [], 0
         for token, shade in zip(
             token_pattern(corpus.reading.rules).finditer(text), shades, strict=False
         ):
-            if shade > 0.02:
+            if np.isnan(shade):
+                pieces += [text[done : token.start()], BLACKED_OUT]
+                done = token.end()
+            elif shade > 0.02:
                 pieces += [text[done : token.start()], mark.format(0.15 + 0.75 * shade, token[0])]
                 done = token.end()
         return Shaded(Markup().join([*pieces, text[done:]]).replace(COLUMN_BREAK, "¶"))

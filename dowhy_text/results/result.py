@@ -14,9 +14,12 @@ from dowhy_text.estimation.matching import Matching
 from dowhy_text.files import write_atomically
 from dowhy_text.results.diagnostics import Diagnostics
 from dowhy_text.results.matches import Matches
+from dowhy_text.results.phrase_tables import may_be_named
 from dowhy_text.results.rationale import Rationale
 from dowhy_text.stats.sensitivity import Sensitivity
 from dowhy_text.storage.fitted_model import FittedModel
+
+SAVED_PHRASES = 200
 
 
 class Result:
@@ -87,7 +90,7 @@ class Result:
                 str(c) for c in study.confounders if c not in study.schema.columns
             ),
             "Columns set aside as instruments": ", ".join(self.rationale.columns_set_aside),
-            "Excluded": ", ".join(method.excluded_terms()),
+            "Excluded": str(method.exclusions() or ""),
         }
         return {name: fact for name, fact in facts.items() if fact}
 
@@ -155,7 +158,9 @@ class Result:
     def model(self) -> FittedModel:
         """The fitted model, without the data."""
         fit, contrast = self.contrast.fit, self.contrast
-        phrases = {str(name): column.tolist() for name, column in self.rationale.top(200).items()}
+        top = self.rationale.top(SAVED_PHRASES)
+        top = top[may_be_named(top.channel, top.documents)]
+        phrases = {str(name): column.tolist() for name, column in top.items()}
         facts = self.design() | {"Estimand": self.estimand, "Title": self.title}
         parts = fit.study.schema, fit.study.arms, contrast.pair, fit.models
         return FittedModel(*parts, contrast.inference, contrast.obstacle, facts, phrases)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from dowhy_text.channels.design import Design
-from dowhy_text.channels.phrases import Gates, Instruments, Phrases
+from dowhy_text.channels.phrases import HiddenGates, Instruments, Phrases
 from dowhy_text.inputs.sample import Sample
 from dowhy_text.selection.candidates import Candidates
 from dowhy_text.selection.exceptions import find_exceptions
@@ -34,7 +34,9 @@ class Selection:
 def _as_found(search: Search, names: list[str], kind: type[Phrases] = Phrases) -> Phrases:
     """The search's own phrases, each fully open."""
     found = [(key, k) for k, name in enumerate(names) for key in search.keys(name)]
-    gates = Gates([key for key, _ in found], np.array([k for _, k in found]), np.ones(len(found)))
+    gates = HiddenGates.of(
+        [key for key, _ in found], np.array([k for _, k in found]), np.ones(len(found))
+    )
     return kind(names, gates, None, dict(search.exceptions))
 
 

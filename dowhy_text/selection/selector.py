@@ -23,7 +23,7 @@ from dowhy_text.channels.phrases import (
     UNRELATED,
     Anchors,
     GateNetwork,
-    Gates,
+    HiddenGates,
     Phrases,
     network_logits,
     scaled_likeness,
@@ -248,5 +248,5 @@ def train_selector(
     weights = {
         k: v for k, v in weights_of(network).items() if k in ("bias", "likeness", "direction")
     }
-    trained = Gates(keys, pairs.concepts[moved], values[moved])
+    trained = HiddenGates.of(keys, pairs.concepts[moved], values[moved])
     return Phrases(names, trained, GateNetwork(anchors, weights, reach), dict(search.exceptions))

@@ -36,7 +36,7 @@ class FittedModel:
         return pd.DataFrame([self.inference.row()], [self.facts["Estimand"]])
 
     def top(self, k: int = 20) -> pd.DataFrame:
-        """As `rationale.top` was, up to 200 phrases."""
+        """As `rationale.top` was, up to 200 phrases, without rare words that nothing selected."""
         return pd.DataFrame(self.phrases).head(k)
 
     def _predict(self, rows: pd.DataFrame) -> Predictions:

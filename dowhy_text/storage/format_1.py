@@ -14,7 +14,7 @@ from dowhy_text.arrays import Array
 from dowhy_text.channels.base import Channel
 from dowhy_text.channels.curves import Curves, curves_through
 from dowhy_text.channels.length import Length
-from dowhy_text.channels.phrases import Anchors, GateNetwork, Gates, Phrases
+from dowhy_text.channels.phrases import Anchors, GateNetwork, HiddenGates, Phrases
 from dowhy_text.channels.table import TableColumns
 from dowhy_text.channels.topics import FEATURES, WORDS, Topics
 from dowhy_text.estimation.nuisances import FoldModel, Nuisances
@@ -32,6 +32,8 @@ from dowhy_text.stats.links import Identity, Link, Logit
 from dowhy_text.stats.scores import Inference
 from dowhy_text.storage.fitted_model import FittedModel
 from dowhy_text.storage.format_1_encoder import upgrade_encoder
+from dowhy_text.text.exclusion import exclusions_of
+from dowhy_text.text.hidden import HiddenKeys
 from dowhy_text.text.rules import Reading, TextRules
 
 Old = dict[str, Any]  # an object's fields, and its class's name under "kind"
@@ -68,9 +70,11 @@ LENGTHS = ["length/blank", "length/log", "length/root", "length/words"]
 def upgrade(old: Old) -> FittedModel:
     schema, n_arms = old["schema"], len(old["arms"]["labels"])
     columns = schema["table"]["columns"]
-    reading = schema["reading"]
+    reading, facts = schema["reading"], old["facts"]
     if reading is not None:
-        reading = Reading(upgrade_encoder(old), reading["exclude"], rules=RULES)
+        exclusions = exclusions_of(reading["exclude"], RULES)
+        reading = Reading(upgrade_encoder(old), exclusions, rules=RULES)
+        facts = facts | ({"Excluded": repr(exclusions)} if exclusions else {})
     table = Table(
         [
             Category(**_fields(own))
@@ -90,7 +94,9 @@ def upgrade(old: Old) -> FittedModel:
         old["pair"],
         models,
         Inference(**_fields(old["inference"])),
-        *(old[name] for name in ("obstacle", "facts", "phrases")),
+        old["obstacle"],
+        facts,
+        old["phrases"],
     )
 
 
@@ -154,7 +160,12 @@ def _topics(old: Old) -> Topics:
     rotation[-len(landmarks) :][~landmarks.any(axis=1)] = 0
     blank = (features - old["centre"]) @ rotation
     return Topics(
-        **_fields(old, "rotation"), rotation=rotation, fading=fading, gamma=0.75, blank=blank
+        **_fields(old, "rotation", "words"),
+        words=HiddenKeys.of(old["words"]),
+        rotation=rotation,
+        fading=fading,
+        gamma=0.75,
+        blank=blank,
     )
 
 
@@ -192,7 +203,7 @@ def _pipeline(old: Old, layout: _Layout) -> Pipeline:
     if (selector := old["selector"]) is not None:
         anchors = Anchors(**_fields(selector["anchors"]))
         network = GateNetwork(anchors, selector["weights"], selector["reach"])
-        channels.append(Phrases(concepts, Gates(**_fields(selector["trained"])), network))
+        channels.append(Phrases(concepts, HiddenGates.of(**_fields(selector["trained"])), network))
     ranges = zip(layout.optional, old["curve_range"].T.tolist(), strict=True)
     limits = {name: (low, high) for name, (low, high) in ranges if name in used}
     return Pipeline(channels, limits, outcome, propensity, correction)

@@ -14,22 +14,15 @@ from scipy import sparse
 
 from dowhy_text.arrays import Array, Sparse, tally
 from dowhy_text.text.encoders import DEFAULT_ENCODER, EncoderId, load_encoder
+from dowhy_text.text.exclusion import find_excluded
 from dowhy_text.text.families import Families, find_families
+from dowhy_text.text.hidden import Exclusions, HiddenKeys, digests_of
 from dowhy_text.text.keys import NUMBER, label_of_key, split_key
 from dowhy_text.text.numbers import Numbers
 from dowhy_text.text.phrases import PhraseIndex, index_phrases
 from dowhy_text.text.rules import Reading
 from dowhy_text.text.scopes import Scopes, spans
-from dowhy_text.text.tokens import (
-    FIRST_WORD,
-    PAUSE,
-    Tokens,
-    is_mark,
-    plain_form,
-    starts_of,
-    tokenise,
-    words_of,
-)
+from dowhy_text.text.tokens import FIRST_WORD, PAUSE, plain_form, tokenise
 from dowhy_text.text.word_vectors import WordVectors
 
 if TYPE_CHECKING:
@@ -38,25 +31,6 @@ if TYPE_CHECKING:
 MAX_VOCABULARY = 2_000_000
 
 Derived = TypeVar("Derived")
-
-
-def _positions_of(term: str, tokens: Tokens, reading: Reading) -> Array:
-    """Where a word or phrase stands, whatever punctuation lies within it; and the marks within and
-    beside it, which would otherwise betray it."""
-    ids, words = tokens.ids, words_of(term, reading.rules)
-    plain = [word for word in words if not is_mark(word, reading.rules)]
-    if not words or any(word not in tokens.index for word in plain or words):
-        return np.empty(0, int)
-    marks = tokens.is_mark[ids] & bool(plain)
-    places = np.flatnonzero(
-        ((ids >= FIRST_WORD) & ~marks) | (np.diff(tokens.owners, append=-1) != 0)
-    )
-    starts = starts_of(ids[places], [tokens.index[word] for word in plain or words])
-    inside = np.zeros(len(ids), bool)
-    inside[places[starts[:, None] + np.arange(len(plain or words))]] = True
-    while (beside := marks & ~inside & (np.roll(inside, 1) | np.roll(inside, -1))).any():
-        inside |= beside
-    return np.flatnonzero(inside)
 
 
 class Corpus:
@@ -78,12 +52,8 @@ class Corpus:
                 f"The text has {len(tokens.index):,} distinct words; the limit is "
                 f"{MAX_VOCABULARY:,}. Remove codes, hashes and other identifiers from it."
             )
-        excluded = [_positions_of(term, tokens, reading) for term in reading.exclude]
-        self.absent_exclusions = [
-            t for t, at in zip(reading.exclude, excluded, strict=True) if not len(at)
-        ]
-        for positions in excluded:
-            tokens.ids[positions] = PAUSE
+        self.excluded, self.n_absent_exclusions = find_excluded(reading.exclude, tokens)
+        tokens.ids[self.excluded] = PAUSE
         self.tokens, self.ids, self.lengths = tokens, tokens.ids, tokens.lengths
         self.index, self.words, self.spellings = tokens.index, tokens.words, tokens.spellings
         self.scopes, self.numerals = Scopes(tokens, reading.rules), Numbers(tokens, reading.rules)
@@ -138,6 +108,18 @@ class Corpus:
 
     def knows(self, key: str) -> bool:
         return all(word in self.index or word == NUMBER for word in split_key(key)[0])
+
+    def reveal(self, keys: HiddenKeys) -> list[str]:
+        """The keys, with "" for each word that this corpus lacks."""
+        words = self.once(
+            f"digests {keys.salt}", lambda: pd.Index(digests_of(self.index, keys.salt))
+        )
+        places = words.get_indexer(keys.digests).tolist()
+        longer = dict(zip(digests_of(keys.longer, keys.salt).tolist(), keys.longer, strict=True))
+        return [
+            self.words[FIRST_WORD + place] if place >= 0 else longer.get(digest, "")
+            for place, digest in zip(places, keys.digests.tolist(), strict=True)
+        ]
 
     def occurrences(self, keys: Sequence[str]) -> tuple[Array, Array]:
         """The token positions at which some phrases begin, and which of them begins at each."""
@@ -232,7 +214,7 @@ class Corpus:
         """The same documents, in the same order, with nothing excluded."""
         if not self.reading.exclude:
             return self
-        return Corpus(self.texts, replace(self.reading, exclude=()))
+        return Corpus(self.texts, replace(self.reading, exclude=Exclusions()))
 
 
 def read_words(texts: Sequence[str]) -> tuple[Corpus, Array]:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from dowhy_text.stored import stored
 from dowhy_text.text.encoders import EncoderId
+from dowhy_text.text.hidden import Exclusions
 
 COLUMN_BREAK = "\x01"  # stands between the texts of one row's several columns
 UNSPACED_SCRIPTS = r"\p{Han}\p{Hiragana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
@@ -75,7 +76,7 @@ class Reading:
     """Everything that decides what becomes of a document."""
 
     encoder: EncoderId
-    exclude: tuple[str, ...] = ()
+    exclude: Exclusions = field(default_factory=Exclusions)
     device: str = "auto"
     cache_dir: str | None = None
     rules: TextRules = RULES

@@ -33,7 +33,12 @@ from dowhy_text.inputs.sample import Covariates, Sample
 from dowhy_text.inputs.schema import Schema
 from dowhy_text.inputs.subjects import first_rows, mean_by_subject
 from dowhy_text.inputs.treatment import Treatment
-from dowhy_text.integrations.econml.shared import SharedCorpus, Subjects, Verdict
+from dowhy_text.integrations.econml.shared import (
+    SharedCorpus,
+    Subjects,
+    Verdict,
+    without_rare_findings,
+)
 from dowhy_text.methods.base import Method
 from dowhy_text.methods.catr import CATR
 from dowhy_text.options import check_choice
@@ -167,6 +172,9 @@ class OutcomeModel(_Nuisance):
         partner, frame, treatment = self._collect(X)
         if not is_selecting:
             return self._fit(partner, frame, treatment, y, kwargs.get("sample_weight"), groups)
+        # The list is EconML's copy. Arrays of our own in it die with the fit, while those of a
+        # `cv` list live on in the learner.
+        folds[:] = [(np.array(train), np.array(test)) for train, test in folds]
         self._read(frame, treatment, y, groups, folds)
         self.held_out_ = [np.array(test) for _, test in folds]
         self.verdict_ = Verdict(len(folds))
@@ -217,7 +225,7 @@ class OutcomeModel(_Nuisance):
             raise ValueError(
                 "sample_weight is zero for a whole arm of T. Give every arm some weight."
             )
-        trained = self.method.train(sample)
+        trained = without_rare_findings(self.method.train(sample), covariates.corpus)
 
         self.verdict_.check(sample, trained)
         self.joint_ = partner.joint_ = Joint(

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import hashlib
 import weakref
+from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from dowhy_text.arrays import Array
+from dowhy_text.arrays import Array, presence
 from dowhy_text.estimation.identification import find_obstacle, lacks_overlap, not_identified
 from dowhy_text.estimation.leaks import outcome_leaks
 from dowhy_text.estimation.nuisances import Trained
 from dowhy_text.inputs.sample import Sample
+from dowhy_text.results.phrase_tables import may_be_named
 from dowhy_text.text.corpus import Corpus
 
 BEYOND_DOUBT = 0.75  # the share of rows without overlap at which one fold is enough
@@ -35,6 +38,16 @@ class SharedCorpus:
     def __reduce__(self) -> tuple[Any, ...]:
         lent = self._lender is not None and self._lender() is not None
         return SharedCorpus, (self.corpus if lent else None,)
+
+
+def without_rare_findings(trained: Trained, corpus: Corpus | None) -> Trained:
+    """A learner is pickled with its findings, so they name only what a model file would."""
+    if corpus is None or not (findings := trained.choices.findings):
+        return trained
+    table = pd.DataFrame(findings)
+    documents = corpus.copies @ presence(corpus.mentions(table.key.tolist()))
+    kept = list(compress(findings, may_be_named(table.channel, documents)))
+    return replace(trained, choices=replace(trained.choices, findings=kept))
 
 
 class Subjects:

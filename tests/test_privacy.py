@@ -1,0 +1,137 @@
+"""What users share holds no document, no excluded term, and no rare word that was not selected."""
+
+import base64
+import pickle
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from econml.dml import LinearDML
+from econml.dr import LinearDRLearner
+from sklearn.base import clone
+from sklearn.model_selection import KFold
+
+import dowhy_text
+from dowhy_text import CATR, TextRegressor, explain, nuisance_models, residual_hsic_test
+from dowhy_text.text.corpus import Corpus, read_corpus
+from dowhy_text.text.encoder_id import EncoderId
+from dowhy_text.text.exclusion import exclusions_of
+from dowhy_text.text.rules import Reading
+from tests.helpers import Analysis, topical
+
+EXCLUDED = ["Zbigniew Quarrington", "cholangitis", "88213457"]
+SECRETS = ["zbigniew", "quarrington", "cholangitis", "88213457", "wolstenholme", "77120936"]
+QUICK = {"n_folds": 2, "n_repeats": 1}
+
+
+def with_names(frame):
+    """Excluded names, and a name and a number in four notes that nobody thought to exclude."""
+    rows = np.arange(len(frame))
+    notes = frame.note + np.where(rows % 9 == 0, " Seen by Zbigniew Quarrington 88213457.", "")
+    notes += np.where(rows < 4, " Wolstenholme 77120936 cholangitis", "")
+    return frame.assign(note=notes)
+
+
+def secrets_in(content):
+    if isinstance(content, str):
+        figures = re.findall('base64,(.*?)"', content)
+        content = content.encode() + b"".join(map(base64.b64decode, figures))
+    return [word for word in SECRETS if word.encode() in content.lower()]
+
+
+@pytest.fixture(scope="module", params=["phrases", "topics"])
+def named(request, study):
+    frame = with_names(study.frame[:800] if request.param == "phrases" else topical(600))
+    method = "ctam" if request.param == "phrases" else "catr"
+    return frame, Analysis(frame, method, exclude=EXCLUDED, **QUICK)
+
+
+def test_files_and_reports_name_nothing_excluded_or_rare(named, tmp_path):
+    frame, analysis = named
+    result, refutation = analysis.estimate, analysis.refute()
+    result.save(path := tmp_path / "model")
+    assert not secrets_in(path.read_bytes()) and not secrets_in(pickle.dumps(result.model))
+    assert not secrets_in(result.report(refutations=[refutation]))
+    assert "Excluded: 3 terms" in str(result)
+    shaded = str(result.rationale.highlight(frame.note[9]))
+    assert "Seen by ███ ███ ███." in shaded
+    assert set(secrets_in(result.report(documents=60))) <= {"wolstenholme", "77120936"}
+
+
+def test_another_process_still_excludes_and_predicts_the_same(named, tmp_path):
+    frame, analysis = named
+    model, rows = analysis.estimate.model, frame[:20]
+    model.save(tmp_path / "model")
+    rows.to_pickle(tmp_path / "rows")
+    code = (
+        "import dowhy_text, pandas as pd\n"
+        "dowhy_text.load('model').predict(pd.read_pickle('rows')).to_pickle('predicted')"
+    )
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
+    pd.testing.assert_frame_equal(pd.read_pickle(tmp_path / "predicted"), model.predict(rows))
+    said = rows.assign(note=rows.note + " ZBIGNIEW, quarrington cholangitis")
+    pd.testing.assert_frame_equal(model.predict(said), model.predict(rows))
+
+
+def test_the_report_blacks_out_a_refuting_term(frame):
+    analysis = Analysis(frame, exclude="cellulitis", **QUICK)
+    rows = analysis.estimate.diagnostics.rows
+    expected = rows.outcome_if_treated.where(frame.t == 1, rows.outcome_if_control)
+    unaware = residual_hsic_test(frame.note, frame.t - rows.propensity, frame.y - expected)
+    for audit in analysis.refute().audit, unaware:
+        page = analysis.estimate.report(refutations=[audit])
+        assert "cellulitis" in audit.verdict() and "cellulitis" not in page
+        assert "You excluded ███" in page
+
+
+@pytest.mark.parametrize("splits", ["number", "arrays", "lists", "dml"])
+def test_a_pickled_learner_holds_no_text_however_the_folds_are_given(encoder, frame, splits):
+    frame = with_names(topical(500) if splits == "arrays" else frame[:500])
+    cv = 2 if splits == "number" else list(KFold(2).split(frame))
+    if splits == "lists":
+        cv = [(train.tolist(), test.tolist()) for train, test in cv]
+    method = CATR(encoder=encoder, exclude=EXCLUDED, contextual=splits == "number")
+    if splits == "dml":
+        learner = LinearDML(**nuisance_models(method, family="dml"), discrete_treatment=True, cv=cv)
+    else:
+        learner = LinearDRLearner(**nuisance_models(method), cv=cv, random_state=0)
+    data = {"Y": frame.y, "T": frame.t, "W": frame[["note"]]}
+    stored = pickle.dumps(learner.fit(**data))
+    assert not secrets_in(stored) and frame.note[5][:30].lower().encode() not in stored.lower()
+    pd.testing.assert_frame_equal(
+        explain(pickle.loads(stored), **data).summary, explain(learner, **data).summary, atol=1e-3
+    )
+
+
+def test_a_pickled_regressor_can_be_refitted_with_its_exclusions(encoder, frame):
+    frame = with_names(frame[:400])
+    model = TextRegressor(CATR(encoder=encoder, exclude=EXCLUDED)).fit(frame.note, frame.y)
+    stored = pickle.dumps(model)
+    assert not secrets_in(stored) and model.method.exclude == EXCLUDED
+    again = clone(pickle.loads(stored)).fit(frame.note, frame.y)
+    np.testing.assert_array_equal(again.predict(frame.note), model.predict(frame.note))
+
+
+def test_equal_exclusions_share_the_text_that_was_read(encoder):
+    texts = ("seen by smith", "seen by jones")
+    first, second = (
+        read_corpus(texts, CATR(encoder=encoder, exclude=terms).reading())
+        for terms in (["smith", "jones"], ["Jones", "Smith"])
+    )
+    assert first is second and first.word_totals.tolist() == [2, 2]
+
+
+def test_terms_end_with_their_document_and_absent_ones_are_counted():
+    terms = exclusions_of(["ann lee", "+", "a term longer than all of the text", "nobody"])
+    corpus = Corpus(["saw ann", "lee +", "Ann: Lee"], Reading(EncoderId("unused"), terms))
+    assert corpus.word_totals.tolist() == [2, 1, 0] and corpus.n_absent_exclusions == 2
+
+
+def test_saving_a_format_1_model_again_hides_its_exclusions(tmp_path):
+    old = Path(__file__).parent / "fixtures/format_1/binary.safetensors"
+    dowhy_text.load(old).save(new := tmp_path / "model")
+    assert b"died today" in old.read_bytes() and b"died" not in new.read_bytes()
