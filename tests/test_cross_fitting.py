@@ -12,10 +12,10 @@ PREDICTIONS = ["propensity", "outcome_if_treated", "outcome_if_control"]
 @every_kind_of_model
 def test_held_out_outcomes_do_not_reach_their_own_predictions(frame, options):
     frame, options = (topical(600), {}) if options == "topics" else (frame[:400], options)
-    before = estimate(frame, n_folds=2, **options).diagnostics.rows
+    before = estimate(frame, n_folds=2, n_repeats=1, **options).diagnostics.rows
     own = before.fold == 0
     changed = frame.assign(y=frame.y.where(~own, 50 - 3 * frame.y))
-    after = estimate(changed, n_folds=2, **options).diagnostics.rows
+    after = estimate(changed, n_folds=2, n_repeats=1, **options).diagnostics.rows
     pd.testing.assert_frame_equal(
         after.loc[own, PREDICTIONS], before.loc[own, PREDICTIONS], check_exact=True
     )

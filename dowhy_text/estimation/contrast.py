@@ -64,12 +64,15 @@ class Contrast:
         """Rows x 2: each row's weight in the treated arm and in the control."""
         return np.mean(self._weights, axis=0)
 
-    def arm_mean(self, side: int) -> Score:
-        """The mean potential outcome of the treated arm (0) or the control (1)."""
-        parts = [
+    def _arm_means(self, side: int) -> list[Score]:
+        return [
             scoring.mean(self.pair[side], weights[:, side], self.members)
             for scoring, weights in zip(self.scorings, self._weights, strict=True)
         ]
+
+    def arm_mean(self, side: int) -> Score:
+        """The mean potential outcome of the treated arm (0) or the control (1)."""
+        parts = self._arm_means(side)
         influence = np.mean([part.influence for part in parts], axis=0)
         return Score(float(np.mean([part.value for part in parts])), influence)
 
@@ -118,21 +121,32 @@ class Contrast:
         return None
 
     @cached_property
+    def allowance(self) -> float:
+        """The error that does not come from sampling, and so that no resampling shows."""
+        doubt = DOUBT * self._moved_by(self.fit.predictions.correction)
+        return float(np.hypot(self._left_by_instruments.value, doubt))
+
+    @property
+    def _spread_between_repeats(self) -> float:
+        """It joins the error in full, as in Chernozhukov et al. (2018)."""
+        effects = map(self.estimand.scale, self._arm_means(0), self._arm_means(1))
+        return float(np.std([effect.value for effect in effects]))
+
+    @cached_property
     def inference(self) -> Inference:
         if self.obstacle:
             return Inference(np.nan, np.inf)
         clusters = self.fit.study.groups
         leftover = self._left_by_instruments
         error = self.scorings[0].standard_error(self.score.influence + leftover.influence, clusters)
-        error = float(np.hypot(error, leftover.value))
-        error = float(np.hypot(error, DOUBT * self._moved_by(self.fit.predictions.correction)))
+        error = float(np.linalg.norm([error, self.allowance, self._spread_between_repeats]))
         n_clusters = None if clusters is None else int(clusters.max()) + 1
         return Inference(self.score.value, error, n_clusters)
 
     @cached_property
     def unadjusted(self) -> Inference:
         """The plain comparison of the arms' means."""
-        arms = self.sample.indicators.T[list(self.pair)]
+        arms = self.sample.indicators.T[list(self.pair)] * self.estimand.compared(self.sample)
         score = self.estimand.scale(
             *(scores.weighted_mean(self.sample.y, arm, arm) for arm in arms)
         )
@@ -155,14 +169,16 @@ class Contrast:
         if self.obstacle:
             raise ValueError(f"The effect is not identified, so it has no bounds: {self.obstacle}.")
         sample, size = self.sample, self.members.mean()
-        squares, representers = [], []
+        squares, representers, weights = [], [], sample.weights / sample.weights.mean()
         for scoring in self.scorings:
-            squares.append(sample.residual(scoring.predictions.outcome) ** 2)
+            squares.append(weights * sample.residual(scoring.predictions.outcome) ** 2)
             chance = (self._served.membership * scoring.propensity).sum(axis=1)
             moment = self.members * chance * (1 / scoring.propensity[:, self.pair]).sum(axis=1)
             representer = self._served.inverse_weights(sample, scoring.propensity) @ [1, -1]
-            debiased = 2 * moment - representer**2
-            representers.append((debiased if debiased.mean() > 0 else representer**2) / size**2)
+            # Both hold a row's weight twice.
+            moment, square = np.array([moment, representer**2]) / np.where(weights, weights, 1)
+            debiased = 2 * moment - square
+            representers.append((debiased if debiased.mean() > 0 else square) / size**2)
         moments = np.mean(squares, axis=0), np.mean(representers, axis=0)
         groups = self.fit.study.groups
         return omitted_variable_bounds(

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Protocol
+from itertools import islice
+from typing import Any, Literal, Protocol
 
 import numpy as np
 from joblib import delayed
@@ -18,8 +19,13 @@ from dowhy_text.estimation.scoring import Scorer, Scoring
 from dowhy_text.estimation.study import Study
 from dowhy_text.inputs.sample import Sample
 from dowhy_text.parallel import run_tasks
+from dowhy_text.stats.scores import bounded, effective_size
 from dowhy_text.text.corpus import Corpus
 from dowhy_text.text.hidden import Exclusions
+
+# The repeats that an effective size calls for. On simulated notes, a new draw of the folds moved
+# the estimate by a fifth of its standard error above 100 rows, and by up to a half below.
+AUTO_REPEATS = ((100, 1), (50, 3), (0, 5))
 
 
 class Recipe(Protocol):
@@ -92,29 +98,43 @@ def _fit_fold(
     return trained, trained.model.predict(sample.covariates.take(np.flatnonzero(held_out)))
 
 
+def _repeats_needed(sample: Sample, first: Repeat) -> int:
+    """The fewer rows an arm rests on, the more one draw of the folds can move the estimate."""
+    propensity = bounded(first.predictions.propensity, sample.shares)
+    sizes = effective_size(sample.weights[:, None] * sample.indicators / propensity)
+    return next(count for least, count in AUTO_REPEATS if sizes.min() >= least)
+
+
 def cross_fit(
     study: Study,
     method: Recipe,
     n_folds: int = 5,
-    n_repeats: int = 1,
+    n_repeats: int | Literal["auto"] = "auto",
     n_jobs: int | None = None,
     progress: bool = True,
 ) -> CrossFit:
     sample, rng = study.sample, np.random.default_rng(method.random_state)
-    splits = [
-        assign_folds(sample.units, sample.arms, study.arms, n_folds, rng) for _ in range(n_repeats)
-    ]
-    if study.corpus is not None:
-        method.prepare(study.corpus, n_jobs, progress)
-    tasks = [
-        delayed(_fit_fold)(method, sample, folds == fold, (number, fold))
-        for number, folds in enumerate(splits)
-        for fold in range(n_folds)
-    ]
-    results = run_tasks(tasks, n_jobs, "Cross-fitting" if progress else None)
-    repeats = []
-    for number, folds in enumerate(splits):
-        trained, parts = zip(*results[number * n_folds : (number + 1) * n_folds], strict=True)
-        rows = [np.flatnonzero(folds == fold) for fold in range(n_folds)]
-        repeats.append(Repeat(folds, list(trained), Predictions.in_row_order(parts, rows)))
+
+    def repeat(numbers: range) -> list[Repeat]:
+        splits = [
+            assign_folds(sample.units, sample.arms, study.arms, n_folds, rng) for _ in numbers
+        ]
+        if study.corpus is not None and 0 in numbers:
+            method.prepare(study.corpus, n_jobs, progress)
+        tasks = [
+            delayed(_fit_fold)(method, sample, folds == fold, (number, fold))
+            for number, folds in zip(numbers, splits, strict=True)
+            for fold in range(n_folds)
+        ]
+        results = iter(run_tasks(tasks, n_jobs, "Cross-fitting" if progress else None))
+        repeats = []
+        for folds in splits:
+            trained, parts = zip(*islice(results, n_folds), strict=True)
+            rows = [np.flatnonzero(folds == fold) for fold in range(n_folds)]
+            repeats.append(Repeat(folds, list(trained), Predictions.in_row_order(parts, rows)))
+        return repeats
+
+    repeats = repeat(range(1 if n_repeats == "auto" else n_repeats))
+    if n_repeats == "auto" and (more := range(1, _repeats_needed(sample, repeats[0]))):
+        repeats += repeat(more)
     return CrossFit(study, method, repeats)

@@ -25,6 +25,11 @@ class Estimand:
     def members(self, sample: Sample) -> Array:
         return sample.treatment.own(self.membership)
 
+    def compared(self, sample: Sample) -> Array:
+        """Each row's weight before adjustment. The ATT's controls count, as they would be in the
+        population had they been treated."""
+        return sample.weights if self.new_rows is not None else self.membership.max(axis=1)
+
     def within(self, rows: Array) -> Estimand:
         return replace(self, membership=self.membership * rows[:, None])
 
@@ -35,7 +40,7 @@ class Estimand:
 
 def named_estimand(name: str, pair: tuple[int, int], sample: Sample) -> Estimand:
     """The ATE, ATT or ATC."""
-    membership = np.ones((len(sample), sample.n_arms))
+    membership = np.tile(sample.weights[:, None], sample.n_arms)
     if name != "ATE":
         membership *= np.arange(sample.n_arms) == pair[name == "ATC"]
     return Estimand(name, pair, membership)

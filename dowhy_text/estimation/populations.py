@@ -31,7 +31,8 @@ def _filtered(
     # Asking again with everyone in each arm makes `lambda df: df.t == 1` the ATT, as it should be.
     firsts = np.unique(arms := study.for_rows(study.sample.arms), return_index=True)[1]
     membership = np.column_stack([chosen(study.arms.name, np.full(len(data), i)) for i in firsts])
-    estimand = Estimand("effect on the chosen rows", pair, study.for_sample(membership * 1.0))
+    weighted = study.for_sample(membership * 1.0) * study.sample.weights[:, None]
+    estimand = Estimand("effect on the chosen rows", pair, weighted)
     members = membership[np.arange(len(data)), arms]
     if (
         members != chosen(study.outcome_name, np.random.default_rng(0).permutation(len(data)))
@@ -63,12 +64,10 @@ def _transported(frame: pd.DataFrame, fit: CrossFit, pair: tuple[int, int]) -> E
 
     own, wanted = features(study.sample.covariates, fit.predictions), features(new, predictions)
     scale = own.std(axis=0) + 1e-9 * np.abs(own).max(axis=0) + 1e-300
-    centred, shift = (
-        (own - own.mean(axis=0)) / scale,
-        (wanted.mean(axis=0) - own.mean(axis=0)) / scale,
-    )
-    moments = centred.T @ centred / len(own) + 1e-4 * np.eye(len(shift))
-    weights = 1 + centred @ np.linalg.solve(moments, shift)
+    shares = study.sample.weights / study.sample.weights.sum()
+    centred, shift = (own - shares @ own) / scale, (wanted.mean(axis=0) - shares @ own) / scale
+    moments = centred.T * shares @ centred + 1e-4 * np.eye(len(shift))
+    weights = study.sample.weights * (1 + centred @ np.linalg.solve(moments, shift))
     membership = np.tile(weights[:, None], study.sample.n_arms)
     return Estimand(f"effect on {len(frame):,} new rows", pair, membership, predictions)
 

@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 
-import numpy as np
 import pandas as pd
 
 from dowhy_text.arrays import Array
 from dowhy_text.estimation.folds import find_units
-from dowhy_text.inputs.groups import read_groups
+from dowhy_text.inputs.groups import read_groups, read_weights
 from dowhy_text.inputs.outcome import read_outcome
 from dowhy_text.inputs.sample import Sample
 from dowhy_text.inputs.schema import Reader, Schema, read_confounders
@@ -50,6 +49,13 @@ class Study:
         return means.reshape(-1, *values.shape[1:])
 
 
+def sample_weights(weights: object, n_rows: int, subjects: Array | None) -> Array:
+    """From the user's weights, or None: one for each row of the sample, with a mean of 1."""
+    values = read_weights(weights, n_rows)
+    values = mean_by_subject(values[:, None] / values.mean(), subjects)[:, 0]
+    return values / values.mean()
+
+
 def read_study(
     confounders: pd.DataFrame,
     treatment: pd.Series,
@@ -58,6 +64,7 @@ def read_study(
     reader: Reader,
     least_rows: int = MIN_ARM_ROWS,
     known: Corpus | None = None,
+    weights: object = None,
 ) -> Study:
     parts = confounders, treatment, outcome, groups
     if len({len(part) for part in parts if part is not None}) > 1:
@@ -68,6 +75,7 @@ def read_study(
     observed = read_outcome(outcome)
     clusters = None if groups is None else read_groups(groups)
     subjects, index = find_subjects(clusters, treated.arms, observed.values), confounders.index
+    weighting = sample_weights(weights, len(index), subjects)
     with one_blas_thread():
         schema, covariates = read_confounders(confounders, reader, known, subjects)
     if subjects is not None:
@@ -77,5 +85,5 @@ def read_study(
         observed, clusters, index = observed.take(rows), clusters[rows], index[rows]
         schema = replace(schema, subject=groups.name)
     units = find_units(covariates, treated.arms, observed.values, index, clusters)
-    sample = Sample(covariates, treated, observed, np.ones(len(units)), units)
+    sample = Sample(covariates, treated, observed, weighting, units)
     return Study(confounders, schema, sample, arms, outcome.name, clusters, subjects)

@@ -86,6 +86,14 @@ def check_test(test: str, level: float) -> None:
     check_number("significance_level", level, positive=True, below=1)
 
 
+def check_refutable(effect: float) -> None:
+    if pd.isna(effect):
+        raise ValueError(
+            "There is no estimate to refute: the effect is nan, as it was not identified. Print "
+            "the estimate for the reason and the cure."
+        )
+
+
 def audit(
     corpus: Corpus,
     documents: Array,
@@ -156,7 +164,9 @@ def audit_fit(
         )
     treatment = sample.indicators - predictions.propensity
     treatment = treatment[:, [treated]] if sample.n_arms == 2 else treatment
-    outcome = sample.residual(predictions.adjusted)
+    # Under weights, it is the weighted residuals that the text should not explain.
+    treatment = treatment * sample.weights[:, None]
+    outcome = sample.residual(predictions.adjusted) * sample.weights
     return audit(
         corpus,
         documents,

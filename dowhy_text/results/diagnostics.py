@@ -11,14 +11,14 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import log_loss, r2_score, roc_auc_score
 
-from dowhy_text.arrays import Array, Sparse
+from dowhy_text.arrays import Array
 from dowhy_text.estimation.contrast import Contrast
 from dowhy_text.estimation.identification import not_identified
 from dowhy_text.options import check_choice
 from dowhy_text.results.giveaways import describe_giveaways, find_giveaways
 from dowhy_text.results.phrase_tables import rows_with
 from dowhy_text.results.rationale import Rationale
-from dowhy_text.stats.balance import standardised_differences
+from dowhy_text.stats.balance import chance_of_difference, standardised_differences
 from dowhy_text.stats.scores import effective_size
 
 if TYPE_CHECKING:
@@ -26,6 +26,11 @@ if TYPE_CHECKING:
 
 EXTREME = 0.03
 N_WORDS = 20
+# Below the first effective size, an arm's mean is too far from normal for the interval. Below
+# the second it is only thin, which needs saying if the number of rows suggests otherwise.
+TINY_ARM, THIN_ARM, THIN_SHARE = 30, 100, 0.1
+IMBALANCE = 0.25  # the usual limit for trusting a regression to mend the rest (Rubin, 2001)
+BALANCE_LEVEL = 0.05  # for all columns together
 PLOTS = ("overlap", "weights", "balance", "estimators", "fit", "stability")
 
 
@@ -35,12 +40,17 @@ class Diagnostics:
     def __init__(self, contrast: Contrast, rationale: Rationale) -> None:
         self._contrast, self._rationale = contrast, rationale
         self._study, self._predictions = contrast.fit.study, contrast.fit.predictions
-        self._in_arm = self._study.sample.indicators[:, contrast.pair]
+        self._compared = contrast.estimand.compared(self._study.sample)
+        self._before = self._study.sample.indicators[:, contrast.pair] * self._compared[:, None]
+        self._in_arm = self._before > 0
         self._arms = pd.Index([self._study.arms.shown[arm] for arm in contrast.pair], name="arm")
 
     @cached_property
     def rows(self) -> pd.DataFrame:
-        """Each row's arm, fold, propensity for the treated arm, predictions and weight."""
+        """Each row's arm, fold, propensity for the treated arm, predictions and weight.
+
+        The weights balance what was selected for this outcome, and are biased for any other.
+        """
         study, (treated, control) = self._study, self._contrast.pair
         columns = {
             "arm": np.array(study.arms.shown)[study.sample.arms],
@@ -61,7 +71,7 @@ class Diagnostics:
     @property
     def extreme_propensity_share(self) -> float:
         """The share of rows with a propensity outside [0.03, 0.97]."""
-        return float(self._extreme.mean())
+        return float(self._extreme @ self._compared / (self._compared.sum() or np.nan))
 
     @property
     def effective_sample_size(self) -> float:
@@ -71,11 +81,15 @@ class Diagnostics:
     @cached_property
     def overlap(self) -> pd.DataFrame:
         """The propensity for the treated arm, among the rows of each arm."""
-        masks, propensity = self._in_arm.T > 0, self.rows.propensity.to_numpy()
-        rows = [
-            [*np.quantile(propensity[m], [0, 0.05, 0.5, 0.95, 1]), self._extreme[m].mean()]
-            for m in masks
-        ]
+        propensity, levels = self.rows.propensity.to_numpy(), [0, 0.05, 0.5, 0.95, 1]
+        rows = np.full((2, len(levels) + 1), np.nan)
+        for arm in np.flatnonzero(self._in_arm.any(axis=0)):
+            own = self._in_arm[:, arm]
+            weights = self._compared[own]
+            rows[arm, :-1] = np.quantile(
+                propensity[own], levels, weights=weights, method="inverted_cdf"
+            )
+            rows[arm, -1] = np.average(self._extreme[own], weights=weights)
         return pd.DataFrame(
             rows, self._arms, ["min", "5%", "median", "95%", "max", "extreme_share"]
         )
@@ -90,8 +104,8 @@ class Diagnostics:
         }
         return pd.DataFrame(columns, self._arms)
 
-    def _balance(self, values: Array | Sparse, names: pd.Index) -> pd.DataFrame:
-        differences = standardised_differences(values, self._in_arm, self._contrast.weights)
+    def _balance(self, values: Array, names: pd.Index) -> pd.DataFrame:
+        differences = standardised_differences(values, self._before, self._contrast.weights)
         return pd.DataFrame(differences, names, ["before", "after"])
 
     @cached_property
@@ -103,10 +117,12 @@ class Diagnostics:
     @cached_property
     def word_balance(self) -> pd.DataFrame:
         """Standardised mean differences of the top phrases."""
-        top = self._rationale.notable(N_WORDS)
-        keys = top.index.tolist()
-        values = rows_with(self._study, keys) if keys else np.zeros((len(self._in_arm), 0))
-        return self._balance(values, pd.Index(top.phrase))
+        return self._balance(self._top_phrases, pd.Index(self._rationale.notable(N_WORDS).phrase))
+
+    @cached_property
+    def _top_phrases(self) -> Array:
+        keys = self._rationale.notable(N_WORDS).index.tolist()
+        return rows_with(self._study, keys).toarray() if keys else np.zeros((len(self._in_arm), 0))
 
     @cached_property
     def estimators(self) -> pd.DataFrame:
@@ -120,20 +136,20 @@ class Diagnostics:
     def fit(self) -> pd.DataFrame:
         """How well the nuisance models predict held-out rows, beside a guess from the arm alone."""
         sample, propensity = self._study.sample, self._predictions.propensity
-        rows, treated = np.arange(len(sample)), self._contrast.pair[0]
+        treated, weights = self._contrast.pair[0], sample.weights
+        arm_means = (weights * sample.y) @ sample.indicators / (weights @ sample.indicators)
         guesses = {
-            "model": (propensity, self._predictions.outcome[rows, sample.arms]),
-            "baseline": (
-                np.tile(self._study.sample.shares, (len(sample), 1)),
-                pd.Series(sample.y).groupby(sample.arms).transform("mean").to_numpy(),
-            ),
+            "model": (propensity, sample.treatment.own(self._predictions.outcome)),
+            "baseline": (np.tile(sample.shares, (len(sample), 1)), arm_means[sample.arms]),
         }
         columns = {
             name: {
-                "treatment AUC": roc_auc_score(sample.arms == treated, chances[:, treated]),
-                "treatment log loss": log_loss(sample.arms, chances),
-                "outcome R²": r2_score(sample.y, outcome),
-                "outcome RMSE": np.sqrt(np.mean((sample.y - outcome) ** 2)),
+                "treatment AUC": roc_auc_score(
+                    sample.arms == treated, chances[:, treated], sample_weight=weights
+                ),
+                "treatment log loss": log_loss(sample.arms, chances, sample_weight=weights),
+                "outcome R²": r2_score(sample.y, outcome, sample_weight=weights),
+                "outcome RMSE": np.sqrt(np.average((sample.y - outcome) ** 2, weights=weights)),
             }
             for name, (chances, outcome) in guesses.items()
         }
@@ -166,6 +182,39 @@ class Diagnostics:
         """Phrases that all but reveal the treatment or a binary outcome."""
         return find_giveaways(self._study, self._contrast.fit.leaks)
 
+    def _thin_arms(self) -> list[str]:
+        limit = np.clip(THIN_SHARE * self._in_arm.sum(), TINY_ARM, THIN_ARM)
+        return [
+            f"Arm {arm!r} has an effective sample size of {size:,.0f}, so a few rows decide the "
+            "estimate and its interval may be too narrow. Add rows to that arm, or choose "
+            "target_units that are more like it."
+            for arm, size in self.weights.effective_size.items()
+            if size < limit
+        ]
+
+    def _imbalance(self, quote: bool) -> list[str]:
+        """Differences after weighting that are both large and beyond chance."""
+        after = pd.concat([self.balance.after, self.word_balance.after]).abs()
+        values = [*self._study.sample.covariates.table.T, *self._top_phrases.T]
+        # Instruments are left unbalanced on purpose.
+        large = (after > IMBALANCE) & ~after.index.isin(self._rationale.columns_set_aside)
+        weights, groups = self._contrast.weights, self._study.groups
+        places = [
+            place
+            for place in np.flatnonzero(large)
+            if chance_of_difference(values[place], weights, groups) < BALANCE_LEVEL / len(after)
+        ]
+        if not places:
+            return []
+        worst = after.iloc[places].nlargest(5)
+        named = ", ".join(map('"{}"'.format, worst.index))
+        return [
+            f"After weighting, the arms still differ by up to {worst.max():.2f} standard "
+            f"deviations: {named if quote else 'see diagnostics.balance and word_balance'}. The "
+            "estimate relies on the outcome model there. Choose target_units for which both arms "
+            "are common."
+        ]
+
     def concerns(self, quote: bool = True) -> list[str]:
         """What a reader must know before using the estimate. Only if `quote` are phrases named."""
         contrast, found = self._contrast, []
@@ -178,6 +227,8 @@ class Diagnostics:
                 "counterpart in the other arm, so their effect is extrapolated. If several rows "
                 "belong to one patient, name them with groups=."
             )
+        if not contrast.obstacle:
+            found += self._thin_arms() + self._imbalance(quote)
         if contrast.left_out.any():
             found.append(
                 f"The caliper left out {contrast.left_out.sum():,} rows (matches.left_out). The "
@@ -193,8 +244,11 @@ class Diagnostics:
         return getattr(plots, f"plot_{kind}")(self)
 
     def __repr__(self) -> str:
+        arms = " and ".join(
+            f"{own.effective_size:,.0f} of {own.rows:,} rows in arm {own.Index}"
+            for own in self.weights.itertuples()
+        )
         return (
-            f"Effective sample size {self.effective_sample_size:,.0f} of "
-            f"{self._in_arm.sum():,.0f} rows; {self.extreme_propensity_share:.1%} of propensities "
+            f"Effective sample size {arms}; {self.extreme_propensity_share:.1%} of propensities "
             f"outside [{EXTREME}, {1 - EXTREME}]"
         )

@@ -16,7 +16,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from dowhy_text.estimation.contrast import Contrast
-from dowhy_text.inputs.documents import documents_of
+from dowhy_text.inputs.subjects import documents_by_subject, readable_notes
 from dowhy_text.options import check_integer
 from dowhy_text.results.audit import Audit
 from dowhy_text.results.diagnostics import Diagnostics
@@ -95,7 +95,8 @@ def _examples(result: Result, count: int) -> list[Shaded]:
     study, moved = fit.study, fit.predictions.from_text
     firsts = np.unique(study.sample.covariates.documents, return_index=True)[1]
     rows = firsts[np.argsort(-np.abs(moved - np.median(moved))[firsts], kind="stable")[:count]]
-    texts = documents_of(study.confounders.iloc[rows], study.schema.text)
+    documents = documents_by_subject(study.confounders, study.schema.text, study.subjects)
+    texts = [readable_notes(documents[row]) for row in rows]
     return [result.rationale.highlight(text.split(COLUMN_BREAK)) for text in texts]
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from dowhy_text.estimation.contrast import Contrast
@@ -16,6 +17,7 @@ from dowhy_text.results.diagnostics import Diagnostics
 from dowhy_text.results.matches import Matches
 from dowhy_text.results.phrase_tables import may_be_named
 from dowhy_text.results.rationale import Rationale
+from dowhy_text.stats.scores import Inference
 from dowhy_text.stats.sensitivity import Sensitivity
 from dowhy_text.storage.fitted_model import FittedModel
 
@@ -42,8 +44,17 @@ class Result:
         return Matches(self.contrast, self.rationale, matching)
 
     @property
+    def inference(self) -> Inference:
+        """The estimate, with the error that the user asked for."""
+        return self.contrast.inference
+
+    @property
+    def p_value(self) -> float:
+        return self.inference.p_value
+
+    @property
     def summary(self) -> pd.DataFrame:
-        return pd.DataFrame([self.contrast.inference.row()], [self.estimand])
+        return pd.DataFrame([self.inference.row() | {"p_value": self.p_value}], [self.estimand])
 
     @property
     def estimand(self) -> str:
@@ -60,11 +71,11 @@ class Result:
         )
 
     def headline(self) -> str:
-        inference = self.contrast.inference
+        inference = self.inference
         if self.contrast.obstacle:
             return f"{self.estimand}: not identified"
         low, high = inference.interval(self.level)
-        p_value = "< 0.001" if inference.p_value < 0.001 else f"= {inference.p_value:.3f}"
+        p_value = "< 0.001" if self.p_value < 0.001 else f"= {self.p_value:.3f}"
         return (
             f"{self.estimand}: {inference.value:.4g} ({100 * self.level:g}% interval {low:.4g} to "
             f"{high:.4g}; standard error {inference.std_error:.3g}; p {p_value})"
@@ -75,14 +86,17 @@ class Result:
         fit, study = self.contrast.fit, self.contrast.fit.study
         method, score = fit.method, self.contrast.score_name
         score = score if score == "matching" else score.upper()
+        chosen = study.for_rows(self.contrast.estimand.compared(study.sample) > 0)
         facts = {
             "Method": f"{method.title}, {score}, "
             f"{len(fit.repeats[0].trained)} folds"
             + f", {len(fit.repeats)} repeats"
             * (len(fit.repeats) > 1),
-            "Rows": f"{len(study.confounders):,}"
+            "Rows": f"{chosen.sum():,} of " * (not chosen.all())
+            + f"{len(study.confounders):,}"
             + ("" if study.groups is None else f" in {study.groups.max() + 1:,} groups")
             + f", read together as {len(study.sample):,} subjects" * (study.subjects is not None),
+            "Weights": "sample_weight" * bool(np.ptp(study.sample.weights)),
             "Text": ", ".join(map(str, study.schema.text)),
             "Table": ", ".join(str(column.name) for column in study.schema.table.columns),
             "Models": ", ".join(dict.fromkeys(n for t in fit.trained for n in t.choices.learners)),
@@ -112,7 +126,7 @@ class Result:
 
     def explanation(self) -> str:
         """The estimate in plain sentences."""
-        study, inference = self.contrast.fit.study, self.contrast.inference
+        study, inference = self.contrast.fit.study, self.inference
         if self.contrast.obstacle:
             return self.headline()
         treated, control = (study.arms.shown[arm] for arm in self.contrast.pair)
@@ -163,7 +177,7 @@ class Result:
         phrases = {str(name): column.tolist() for name, column in top.items()}
         facts = self.design() | {"Estimand": self.estimand, "Title": self.title}
         parts = fit.study.schema, fit.study.arms, contrast.pair, fit.models
-        return FittedModel(*parts, contrast.inference, contrast.obstacle, facts, phrases)
+        return FittedModel(*parts, self.inference, contrast.obstacle, facts, phrases)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to one file, for `dowhy_text.load`."""

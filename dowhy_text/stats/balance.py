@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.metrics import adjusted_mutual_info_score
 
 from dowhy_text.arrays import Array, Sparse
+from dowhy_text.stats.scores import Inference, effective_size, standard_error, weighted_mean
 
 
 def standardised_differences(values: Array | Sparse, arms: Array, weights: Array) -> Array:
@@ -13,12 +14,22 @@ def standardised_differences(values: Array | Sparse, arms: Array, weights: Array
 
     `arms` and `weights` are rows x 2: the treated arm, then the control.
     """
-    plain = arms / arms.sum(axis=0)
+    plain = arms / (arms.sum(axis=0) + 1e-300)
     means = values.T @ plain
     spread = np.sqrt(np.maximum((values * values).T @ plain - means**2, 0).mean(axis=1))
     weighted = values.T @ (weights / (weights.sum(axis=0) + 1e-300))
     differences = np.column_stack([means @ [1, -1], weighted @ [1, -1]])
     return differences / np.maximum(spread, 1e-6)[:, None]
+
+
+def chance_of_difference(values: Array, weights: Array, clusters: Array | None) -> float:
+    """The two-sided p-value of one column's difference between the weighted arms (rows x 2)."""
+    treated, control = (weighted_mean(values, own, own) for own in weights.T)
+    difference = treated - control
+    # The first alone is too small when an arm has no case of something rare.
+    by_influence = standard_error(difference.influence, clusters)
+    by_size = values[weights.any(axis=1)].std() * np.sqrt((1 / effective_size(weights)).sum())
+    return Inference(difference.value, max(by_influence, by_size)).p_value
 
 
 def mutual_information(present: Sparse, arms: Array) -> Array:

@@ -12,10 +12,12 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
 
 from dowhy_text.arrays import Array
 from dowhy_text.estimation.crossfit import CrossFit
+from dowhy_text.estimation.estimand import Estimand
 from dowhy_text.estimation.study import Study
 from dowhy_text.inputs.table import Table
 from dowhy_text.integrations.dowhy.estimator import TextEstimator
 from dowhy_text.integrations.econml.models import OutcomeModel
+from dowhy_text.integrations.econml.trimming import kept_rows, trimmed
 from dowhy_text.methods.base import Method
 from dowhy_text.methods.catr import CATR
 from dowhy_text.stats.scores import bounded
@@ -89,7 +91,7 @@ class TextEconMLEstimator(TextEstimator):
                 "Turn it into columns with dowhy_text.discover_phrases."
             )
         fit, sample = super()._cross_fit(study, data), study.sample
-        firsts = np.unique(sample.arms, return_index=True)[1]
+        firsts = np.unique(study.for_rows(sample.arms), return_index=True)[1]
         self._labels = np.array(data[study.arms.name].iloc[firsts].tolist())
         order = np.argsort(self._labels)
         propensity = bounded(fit.predictions.propensity, study.sample.shares)[:, order]
@@ -103,9 +105,17 @@ class TextEconMLEstimator(TextEstimator):
         )
         learner.categories, learner.discrete_outcome = "auto", False
         self._modifier_table = Table.fit(data[self._effect_modifier_names]).unscaled()
-        x, w = self._modifiers(data), np.arange(len(data))[:, None]
+        if (x := self._modifiers(data)) is not None:
+            x = pd.DataFrame(study.for_sample(x.to_numpy()), columns=x.columns)
+        w = np.arange(len(sample))[:, None]
         learner.fit(sample.y, self._labels[sample.arms], X=x, W=w, groups=study.groups)
+        self._kept = kept_rows(learner, propensity)
         return fit
+
+    def _estimand(
+        self, units: object, data: pd.DataFrame, fit: CrossFit, pair: tuple[int, int]
+    ) -> Estimand:
+        return trimmed(super()._estimand(units, data, fit, pair), self._kept)
 
     def row_effects(self, data: pd.DataFrame) -> Array:
         rows = self._target_units if isinstance(self._target_units, pd.DataFrame) else data

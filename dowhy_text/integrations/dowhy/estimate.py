@@ -14,6 +14,7 @@ from dowhy_text.arrays import Array
 from dowhy_text.estimation.contrast import Contrast
 from dowhy_text.inputs.documents import as_list
 from dowhy_text.results.result import Result
+from dowhy_text.stats.scores import Inference
 
 MAX_SUBGROUPS = 500
 
@@ -26,7 +27,7 @@ class TextEstimate(Result, CausalEstimate):
         estimand, study = estimator._target_estimand, contrast.fit.study
         CausalEstimate.__init__(
             self,
-            data=data,
+            data=data.copy(),
             treatment_name=estimand.treatment_variable,
             outcome_name=estimand.outcome_variable,
             estimate=contrast.inference.value,
@@ -38,6 +39,34 @@ class TextEstimate(Result, CausalEstimate):
         )
         del self.conditional_estimates  # computed when first read, which refuters never do
         self.add_estimator(estimator)
+        self._users_frame = data
+
+    @property
+    def inference(self) -> Inference:
+        resampled = self.estimator._confidence_intervals == "bootstrap"
+        return self.estimator.bootstrapped() if resampled else self.contrast.inference
+
+    @property
+    def p_value(self) -> float:
+        resampled = self.estimator._significance_test == "bootstrap"
+        return self.test_stat_significance()["p_value"] if resampled else self.inference.p_value
+
+    def design(self) -> dict[str, str]:
+        facts = super().design()
+        if self.estimator._confidence_intervals == "bootstrap":
+            facts["Interval"] = f"bootstrap, {self.estimator.num_simulations:,} refits"
+        return facts
+
+    def in_fitted_order(self, data: pd.DataFrame, names: list[Any]) -> pd.DataFrame:
+        """`data`, with any columns added since the fit; or if its rows have moved, our copy."""
+        if self.estimator.fitted_rows.are_in(data):
+            return data
+        if added := [name for name in names if name in data and name not in self._data]:
+            raise ValueError(
+                f"The data was sorted or edited after the fit, so the new columns {added} cannot "
+                "be matched to its rows. Estimate again."
+            )
+        return self._data
 
     @cached_property
     def cate_estimates(self) -> Array:
@@ -62,7 +91,7 @@ class TextEstimate(Result, CausalEstimate):
         return self.estimate_conditional_effects(num_quantiles=quantiles)
 
     def _subgroups(self, names: list[Any], num_quantiles: int) -> Any:
-        data = self._data.reset_index(drop=True)
+        data = self.in_fitted_order(self._users_frame, names).reset_index(drop=True)
         keys = [
             pd.qcut(column.astype(float), num_quantiles, duplicates="drop")
             if pd.api.types.is_numeric_dtype(column) and column.nunique() > num_quantiles
@@ -79,7 +108,8 @@ class TextEstimate(Result, CausalEstimate):
         """The effect and its interval in each subgroup of some columns; numbers go by quantile."""
         study, names = self.contrast.fit.study, as_list(columns) or self._modifiers
         barred = [study.arms.name, study.outcome_name, *study.schema.text]
-        if not names or any(name not in self._data or name in barred for name in names):
+        data = self.in_fitted_order(self._users_frame, names)
+        if not names or any(name not in data or name in barred for name in names):
             raise ValueError(
                 f"Cannot split by {names}. Name columns of the data other than the treatment, the "
                 "outcome and the text, here or as effect_modifiers."

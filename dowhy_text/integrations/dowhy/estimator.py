@@ -4,27 +4,33 @@ from __future__ import annotations
 
 import copy
 import inspect
+import os
 import warnings
-from dataclasses import dataclass, fields
-from typing import Any, ClassVar, Self
+from dataclasses import dataclass, fields, replace
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import pandas as pd
 from dowhy.causal_estimator import CausalEstimate, CausalEstimator
 
 from dowhy_text.arrays import Array
+from dowhy_text.estimation.bootstrap import Bootstrap
 from dowhy_text.estimation.contrast import Contrast
 from dowhy_text.estimation.crossfit import CrossFit, cross_fit
+from dowhy_text.estimation.estimand import Estimand
 from dowhy_text.estimation.populations import read_estimand
 from dowhy_text.estimation.study import Study, read_study
 from dowhy_text.inputs.documents import as_list, is_free_text
 from dowhy_text.inputs.treatment import MIN_ARM_ROWS
 from dowhy_text.integrations.dowhy.estimate import TextEstimate
-from dowhy_text.integrations.dowhy.refits import RefitWatch
+from dowhy_text.integrations.dowhy.refits import check_refuter
+from dowhy_text.integrations.dowhy.rows import FittedRows
 from dowhy_text.methods.base import Method
 from dowhy_text.methods.catr import CATR
 from dowhy_text.methods.ctam import CTAM
 from dowhy_text.options import check_choice, check_integer, suggestion
+from dowhy_text.results.audit import check_refutable
+from dowhy_text.stats.scores import Inference
 from dowhy_text.text.corpus import Corpus
 
 _HOST_OPTIONS = list(inspect.signature(CausalEstimator.__init__).parameters)[2:-1]
@@ -35,7 +41,7 @@ class Estimation:
     """The options that are not the method's own."""
 
     n_folds: int = 5
-    n_repeats: int = 1
+    n_repeats: int | Literal["auto"] = "auto"
     groups: Any = None
     score: str | None = None
     n_jobs: int | None = None
@@ -69,7 +75,8 @@ class TextEstimator(CausalEstimator):
                 f"The options are {', '.join(known)}."
             )
         check_integer("n_folds", self.estimation.n_folds, 2)
-        check_integer("n_repeats", self.estimation.n_repeats, 1)
+        if self.estimation.n_repeats != "auto":
+            check_integer("n_repeats", self.estimation.n_repeats, 1)
         check_choice("score", self.estimation.score, (None, *method.scorers()))
         method.validate()
         if getattr(method, "caliper", None) and self.score_name != "matching":
@@ -82,8 +89,7 @@ class TextEstimator(CausalEstimator):
         self._contrast: Contrast | None = None
         self._corpus: Corpus | None = None  # refits share the first fit's
         self._groups: pd.Series | None = None
-        self._watch: RefitWatch | None = None
-        self._is_refit = False
+        self._is_refit, self._process = False, os.getpid()
 
     def _base_method(self, params: dict[str, Any]) -> Method:
         return self.method_class()
@@ -98,7 +104,11 @@ class TextEstimator(CausalEstimator):
             raise ValueError(
                 'This estimator adjusts for confounders: its name must start "backdoor."'
             )
-        adjusted = list(estimand.get_adjustment_set() or [])
+        # DoWhy's refuters extend the set under the identifier's name, where its getter never looks.
+        extended = None
+        if estimand.identifier_method == "general_adjustment":
+            extended = estimand.get_adjustment_set("general_adjustment")
+        adjusted = list(extended or estimand.get_adjustment_set() or [])
         text = as_list(self.method.text)
         if text == ["auto"] and "auto" not in data:
             named = [name for name in self._effect_modifier_names if name not in adjusted]
@@ -136,7 +146,7 @@ class TextEstimator(CausalEstimator):
                 raise ValueError(
                     f"groups must be a column's name, or one label for each of {len(data)} rows."
                 )
-            self._groups = pd.Series(np.asarray(groups), data.index, name="groups")
+            self._groups = pd.Series(np.array(groups), data.index, name="groups")
         if self._groups.index.equals(data.index):
             return self._groups
         if self._groups.index.has_duplicates:
@@ -148,7 +158,14 @@ class TextEstimator(CausalEstimator):
     def _cross_fit(self, study: Study, data: pd.DataFrame) -> CrossFit:
         own = self.estimation
         progress = own.progress and not self._is_refit
-        return cross_fit(study, self.method, own.n_folds, own.n_repeats, own.n_jobs, progress)
+        # The papers cross-fit once.
+        n_repeats = 1 if own.n_repeats == "auto" and self.method.preset else own.n_repeats
+        return cross_fit(study, self.method, own.n_folds, n_repeats, own.n_jobs, progress)
+
+    def _estimand(
+        self, units: object, data: pd.DataFrame, fit: CrossFit, pair: tuple[int, int]
+    ) -> Estimand:
+        return read_estimand(units, data, fit, pair)
 
     def fit(self, data: pd.DataFrame, effect_modifier_names: Any = None, **fit_params: Any) -> Self:
         if unknown := sorted(set(fit_params) - self._given_at_fit):
@@ -174,20 +191,21 @@ class TextEstimator(CausalEstimator):
             raise ValueError(
                 f"The columns {sorted(twice)} appear twice. Rename or drop one of each."
             )
-        if self._is_refit and self._watch is not None:
-            self._watch.check(data, treatment[0], outcome[0])
+        if self._is_refit:
+            check_refuter(is_copy=os.getpid() != self._process)
+        names, groups = self._confounder_names(data), self._read_groups(data)
+        rows = FittedRows(data, [*names, *treatment, *outcome])
         study = read_study(
-            data[self._confounder_names(data)].copy(),
-            data[treatment[0]],
-            data[outcome[0]],
-            self._read_groups(data),
+            rows.frame[names],
+            rows.frame[treatment[0]],
+            rows.frame[outcome[0]],
+            groups,
             self.method,
             max(MIN_ARM_ROWS, self.estimation.n_folds),
             self._corpus,
         )
         self._fit, self._corpus = self._cross_fit(study, data), study.corpus
-        if not self._is_refit:
-            self._watch = RefitWatch(data)
+        self.fitted_rows = rows
         return self
 
     def estimate_effect(
@@ -202,14 +220,18 @@ class TextEstimator(CausalEstimator):
             raise ValueError(
                 "This estimator has not been fitted. Call with fit_estimator=True first."
             )
-        if not data.index.equals(self._fit.study.confounders.index):
+        if not self.fitted_rows.are_in(data):
             raise ValueError(
-                "These are not the rows that were fitted. Pass new rows as target_units."
+                "These are not the rows that were fitted, or they were sorted or edited since. "
+                "Fit again, or pass new rows as target_units."
             )
+        if isinstance(target_units, pd.DataFrame):
+            target_units = target_units.copy()
         pair = self._fit.study.arms.pair(treatment_value, control_value)
         self.update_input(treatment_value, control_value, target_units)
-        estimand = read_estimand(target_units, data, self._fit, pair)
+        estimand = self._estimand(target_units, data, self._fit, pair)
         self._contrast = Contrast(self._fit, estimand, self.score_name)
+        self._bootstrap = Bootstrap(self._contrast, self.estimation.n_jobs)
         # DoWhy reuses an estimator for other targets, so each estimate keeps a copy of its own.
         estimate = TextEstimate(data, self._contrast, copy.copy(self))
         if not self._is_refit:
@@ -235,6 +257,10 @@ class TextEstimator(CausalEstimator):
     ) -> Self:
         """An unfitted copy for a refuter, which shares the text that has been read."""
         new = copy.copy(self)
+        if self._contrast is not None:
+            check_refutable(self._contrast.inference.value)
+            # Other folds would move the refits away from the estimate, and so seem to refute it.
+            new.estimation = replace(self.estimation, n_repeats=len(self._contrast.fit.repeats))
         new._target_estimand, new._is_refit = identified_estimand, True
         new._significance_test, new._effect_strength_eval = (
             test_significance,
@@ -242,7 +268,7 @@ class TextEstimator(CausalEstimator):
         )
         if confidence_intervals is not None:
             new._confidence_intervals = confidence_intervals
-        new._fit = new._contrast = new._bootstrap_estimates = new._bootstrap_null_estimates = None
+        new._fit = new._contrast = None
         return new
 
     def _estimate_confidence_intervals(
@@ -259,6 +285,28 @@ class TextEstimator(CausalEstimator):
         check_choice("method", method, (None, True, "default"))
         return {"p_value": self.contrast.inference.p_value}
 
+    def bootstrapped(
+        self, num_simulations: int | None = None, sample_size_fraction: float | None = None
+    ) -> Inference:
+        """In place of DoWhy's bootstrap, which ignores groups and the arms' labels."""
+        count = self.num_simulations if num_simulations is None else num_simulations
+        check_integer("num_simulations", count, 2)
+        return self._bootstrap.inference(count, sample_size_fraction or self.sample_size_fraction)
+
+    def _estimate_confidence_intervals_with_bootstrap(
+        self, data: Any, estimate_value: float, confidence_level: float, **options: Any
+    ) -> Array:
+        return np.array(self.bootstrapped(**options).interval(confidence_level))
+
+    def _estimate_std_error_with_bootstrap(self, data: Any, **options: Any) -> float:
+        return self.bootstrapped(**options).std_error
+
+    def _test_significance_with_bootstrap(
+        self, data: Any, estimate_value: float, num_null_simulations: int | None = None
+    ) -> dict[str, float]:
+        count = num_null_simulations or self.num_null_simulations
+        return {"p_value": self.bootstrapped(count).p_value}
+
     def estimate_effect_naive(self, data: pd.DataFrame) -> CausalEstimate:
         value = np.float64(self.contrast.unadjusted.value)
         return CausalEstimate(
@@ -270,7 +318,7 @@ class TextEstimator(CausalEstimator):
         fit = self.contrast.fit
         arm = fit.study.arms.code(x, "x")
         pair = (arm, (arm + 1) % fit.study.sample.n_arms)
-        estimand = read_estimand(data_df, fit.study.confounders, fit, pair)
+        estimand = self._estimand(data_df, fit.study.confounders, fit, pair)
         contrast = Contrast(fit, estimand, self.score_name)
         return np.nan if contrast.obstacle else contrast.arm_mean(0).value
 

@@ -1,42 +1,50 @@
-"""Notice when one of DoWhy's refuters is feeding us data that would make its verdict wrong."""
+"""Notice when one of DoWhy's refuters was called in a way that would make its verdict wrong.
+
+A refuter tells the estimator nothing, and the data that it passes cannot show these mistakes on
+the first refit, or in a worker. So its options are read from the call stack. The names are those
+of DoWhy 0.14, and tests pin them.
+"""
 
 from __future__ import annotations
 
-import weakref
-from collections.abc import Hashable
+import inspect
+from numbers import Integral
 from typing import Any
 
-import pandas as pd
-
-REPEATS = 3
+import numpy as np
 
 
-class RefitWatch:
-    """Shared by an estimator's refits within one process."""
+def _locals_of(function: str) -> dict[str, Any]:
+    """The variables of the refuter's function of this name, if it is among the callers."""
+    frame = inspect.currentframe()
+    while frame is not None:
+        in_refuter = frame.f_globals.get("__name__", "").startswith("dowhy.causal_refuters.")
+        if in_refuter and frame.f_code.co_name == function:
+            return frame.f_locals
+        frame = frame.f_back
+    return {}
 
-    def __init__(self, data: pd.DataFrame) -> None:
-        self._n_rows = len(data)
-        self._last: tuple[weakref.ref[pd.DataFrame], int] | None = None
-        self._repeats = 0
 
-    def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_last": None}
-
-    def check(self, data: pd.DataFrame, treatment: Hashable, outcome: Hashable) -> None:
-        content = hash(pd.util.hash_pandas_object(data[[treatment, outcome]]).to_numpy().tobytes())
-        last, self._last = self._last, (weakref.ref(data), content)
-        if last is not None and last[0]() is data and last[1] != content:
-            self._last = None
-            raise ValueError(
-                "DoWhy's add_unobserved_common_cause adds each strength of a grid on top of the "
-                "last, so its results would be wrong. Call it once for each pair of strengths, "
-                "or use estimate.sensitivity()."
-            )
-        same = last is not None and last[1] == content and len(data) < self._n_rows
-        self._repeats = self._repeats + 1 if same else 1
-        if self._repeats >= REPEATS:
-            self._last = None
-            raise ValueError(
-                "The refuter keeps drawing the same rows, as DoWhy's data_subset_refuter does "
-                "with an integer random_state. Pass random_seed= instead."
-            )
+def check_refuter(is_copy: bool) -> None:
+    """`is_copy` says whether the estimator was made in another process."""
+    strengths = _locals_of("sensitivity_simulation")
+    grids = (strengths.get(name, 0) for name in ("kappa_t", "kappa_y"))
+    if any(np.size(grid) > 1 for grid in grids):
+        raise ValueError(
+            "DoWhy's add_unobserved_common_cause adds each strength of a grid on top of the "
+            "last, so its results would be wrong. Call it once for each pair of strengths, "
+            "or use estimate.sensitivity()."
+        )
+    random_state = _locals_of("_refute_once").get("random_state")
+    if isinstance(random_state, Integral):
+        raise ValueError(
+            "With an integer random_state, this refuter draws the same rows in every simulation, "
+            "so its p-value would be wrong. Pass random_seed= instead."
+        )
+    # An estimate that was merely unpickled here has the refuter itself among its callers.
+    in_worker = is_copy and not _locals_of("refute_estimate")
+    if random_state is not None and in_worker:
+        raise ValueError(
+            "With n_jobs, each simulation gets the same copy of random_state, so the refuter's "
+            "p-value would be wrong. Leave random_state out."
+        )

@@ -14,7 +14,7 @@ from dowhy_text.inputs.documents import as_list, is_free_text, text_columns
 from dowhy_text.integrations.dowhy.estimate import TextEstimate
 from dowhy_text.integrations.dowhy.estimator import CATREstimator
 from dowhy_text.options import suggestion
-from dowhy_text.results.audit import Audit, audit_fit, check_test
+from dowhy_text.results.audit import Audit, audit_fit, check_refutable, check_test
 
 _OPTIONS = ("text", "groups", "test", "significance_level")
 _HOST_OPTIONS = ("n_jobs", "verbose", "random_seed", "random_state")  # the test is not random
@@ -82,6 +82,9 @@ def refute_residual_hsic(
     `groups` is for estimates of other estimators; ours remember theirs.
     """
     check_test(test, significance_level)
+    check_refutable(estimate.value)
+    if isinstance(estimate, TextEstimate):
+        data = estimate.in_fitted_order(data, as_list(text))
     own_text = estimate.contrast.fit.study.schema.text if isinstance(estimate, TextEstimate) else []
     columns = (
         own_text

@@ -2,25 +2,29 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from dowhy_text.arrays import Array
 from dowhy_text.estimation.contrast import Contrast
 from dowhy_text.estimation.crossfit import CrossFit, Repeat
 from dowhy_text.estimation.nuisances import Predictions
 from dowhy_text.estimation.populations import read_estimand
-from dowhy_text.estimation.study import Study
+from dowhy_text.estimation.study import Study, sample_weights
 from dowhy_text.inputs.groups import read_groups
 from dowhy_text.inputs.outcome import read_outcome
 from dowhy_text.inputs.sample import Sample
 from dowhy_text.inputs.subjects import first_rows
 from dowhy_text.inputs.treatment import read_treatment
 from dowhy_text.integrations.econml.models import OutcomeModel, as_frame, fingerprint
-from dowhy_text.results.audit import Audit, audit_fit
+from dowhy_text.integrations.econml.trimming import kept_rows, trimmed
+from dowhy_text.results.audit import Audit, audit_fit, check_refutable
 from dowhy_text.results.result import Result
+from dowhy_text.stats.scores import bounded
 
 
 def fold_models(learner: Any) -> list[list[OutcomeModel]]:
@@ -48,20 +52,31 @@ def _repeat(models: list[OutcomeModel], study: Study) -> Repeat:
     return Repeat(folds, trained, Predictions.in_row_order(parts, rows))
 
 
+def _served_propensity(learner: Any, iterations: list[list[OutcomeModel]], fit: CrossFit) -> Array:
+    """Each row's propensities as the learner's final stage saw them."""
+    served = []
+    for models, repeat in zip(iterations, fit.repeats, strict=True):
+        shares = np.array([model.joint_.shares for model in models])[repeat.folds]
+        served.append(fit.study.for_rows(bounded(repeat.predictions.propensity, shares)))
+    combine: Any = np.median if getattr(learner, "mc_agg", None) == "median" else np.mean
+    return combine(served, axis=0)
+
+
 class Explanation(Result):
     """What `explain` returns. Its estimate is the AIPW average on the learner's own folds."""
 
     @cached_property
     def refutation(self) -> Audit:
+        check_refutable(self.contrast.inference.value)
         return audit_fit(self.contrast.fit, self.contrast.pair[0])
 
     def __str__(self) -> str:
-        has_text = self.contrast.fit.study.corpus is not None
-        return super().__str__() + (f"\nResidual HSIC, {self.refutation!r}" if has_text else "")
+        testable = self.contrast.fit.study.corpus is not None and not self.contrast.obstacle
+        return super().__str__() + (f"\nResidual HSIC, {self.refutation!r}" if testable else "")
 
 
 def _series(values: Any, name: str) -> pd.Series:
-    frame = pd.DataFrame(values)
+    frame = pd.DataFrame(values).copy()  # the user may edit theirs later
     return frame.iloc[:, 0].rename(frame.columns[0] or name)
 
 
@@ -72,14 +87,15 @@ def explain(
     *,
     X: Any = None,
     W: Any = None,
+    sample_weight: Any = None,
     groups: Any = None,
     T0: Any = None,
     T1: Any = None,
 ) -> Explanation:
     """The `rationale`, `diagnostics` and `refutation` of a fitted learner, with no new training.
 
-    Pass the data that it was fitted on, since a learner does not keep it. `T0` and `T1` are the
-    arms to compare, by default the learner's first two.
+    Pass the data and any `sample_weight` that it was fitted on, since a learner does not keep its
+    data. `T0` and `T1` are the arms to compare, by default the learner's first two.
     """
     iterations = fold_models(learner)
     first = iterations[0][0]
@@ -108,9 +124,17 @@ def explain(
         clusters = None if clusters is None else clusters[rows]
     if fingerprint(sample) != first.fingerprint_:
         raise different
+    sample = replace(sample, weights=sample_weights(sample_weight, n, subjects))
+    if not np.allclose(sample.weights, first.weights_):
+        raise ValueError(
+            "The learner was fitted with other weights, so it is about another population. Pass "
+            "explain the same sample_weight as fit, or none if fit had none."
+        )
 
     study = Study(frame, schema, sample, arms, outcome.name, clusters, subjects)
     fit = CrossFit(study, first.method, [_repeat(models, study) for models in iterations])
     control, treated = (arms.labels[code] for code in first.joint_.order[:2])
     pair = arms.pair(treated if T1 is None else T1, control if T0 is None else T0)
-    return Explanation(Contrast(fit, read_estimand("ate", frame, fit, pair), "aipw"))
+    kept = kept_rows(learner, _served_propensity(learner, iterations, fit))
+    estimand = trimmed(read_estimand("ate", frame, fit, pair), study.for_sample(1.0 * kept))
+    return Explanation(Contrast(fit, estimand, "aipw"))

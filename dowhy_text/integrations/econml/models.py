@@ -170,29 +170,37 @@ class OutcomeModel(_Nuisance):
         self, is_selecting: bool, folds: Any, X: Any, y: Any, groups: Any = None, **kwargs: Any
     ) -> Self:
         partner, frame, treatment = self._collect(X)
+        weights = kwargs.get("sample_weight")
         if not is_selecting:
-            return self._fit(partner, frame, treatment, y, kwargs.get("sample_weight"), groups)
+            return self._fit(partner, frame, treatment, y, weights, groups)
         # The list is EconML's copy. Arrays of our own in it die with the fit, while those of a
         # `cv` list live on in the learner.
         folds[:] = [(np.array(train), np.array(test)) for train, test in folds]
-        self._read(frame, treatment, y, groups, folds)
+        self._read(frame, treatment, y, weights, groups, folds)
         self.held_out_ = [np.array(test) for _, test in folds]
         self.verdict_ = Verdict(len(folds))
         return self
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         partner, frame, treatment = self._collect(X)
-        self._read(frame, treatment, y, None, [])
+        self._read(frame, treatment, y, sample_weight, None, [])
         self.verdict_ = Verdict(n_folds=1)
         return self._fit(partner, frame, treatment, y, sample_weight, None)
 
     def _read(
-        self, frame: pd.DataFrame, treatment: pd.Series, y: Any, groups: Any, folds: Any
+        self,
+        frame: pd.DataFrame,
+        treatment: pd.Series,
+        y: Any,
+        weights: Any,
+        groups: Any,
+        folds: Any,
     ) -> None:
         """Check the data and read the text. Nothing is fitted to T or Y here."""
         self.method.validate()
         clusters = None if groups is None else pd.Series(np.ravel(groups))
-        study = read_study(frame, treatment, outcome_series(y, len(frame)), clusters, self.method)
+        outcome = outcome_series(y, len(frame))
+        study = read_study(frame, treatment, outcome, clusters, self.method, weights=weights)
         self.subjects_ = Subjects(frame, study.subjects, [rows for fold in folds for rows in fold])
         lender = folds[0][1] if folds else None  # the folds die with the fit
         if study.corpus is not None:
@@ -204,7 +212,7 @@ class OutcomeModel(_Nuisance):
             study.arms,
             SharedCorpus(study.corpus, lender),
         )
-        self.fingerprint_ = fingerprint(study.sample)
+        self.fingerprint_, self.weights_ = fingerprint(study.sample), study.sample.weights
 
     def _fit(
         self,
