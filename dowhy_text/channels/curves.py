@@ -14,6 +14,8 @@ from dowhy_text.stored import stored
 
 QUANTILES = np.linspace(0, 1, 11)  # a step at each decile, and a hinge at every other
 REACH = 5.0  # standard deviations beyond which powers level off, so that no row dominates them
+CLEAR_STEP = 8.0  # nats, which the best of all cuts seldom reaches by chance
+MIN_STEP_ROWS = 5  # a step at a few extreme rows is damped
 
 
 @stored("curves")
@@ -43,7 +45,18 @@ def curves_through(parent: str, x: Array, values: dict[str, Array], degree: int)
     return Curves(parent, [f"{parent}, {name}" for name in values], spline.t, spline.c, degree)
 
 
-def fit_curves(parent: str, values: Array) -> list[Curves]:
+def _best_step(values: Array, residuals: Array) -> list[float]:
+    """The value above which the residuals jump the most, beyond a line, if they clearly do."""
+    order, n = np.argsort(values, kind="stable"), len(values)
+    x, residuals = values[order] - values.mean(), residuals[order] - residuals.mean(axis=0)
+    residuals = residuals - np.outer(x, x @ residuals / (x @ x))
+    cuts = np.flatnonzero(np.diff(x))
+    novel = (cuts + 1) * (1 - (cuts + 1) / n) - np.cumsum(x)[cuts] ** 2 / (x @ x)
+    gains = (np.cumsum(residuals, axis=0)[cuts] ** 2).sum(axis=1) / (2 * novel + MIN_STEP_ROWS)
+    return [values[order[cuts[gains.argmax()]]]] if gains.max() > CLEAR_STEP else []
+
+
+def fit_curves(parent: str, values: Array, residuals: Array) -> list[Curves]:
     """Powers, ranks, hinges and steps of a standardised column with more than two values."""
     if not ((values > values.min()) & (values < values.max())).any():
         return []
@@ -54,9 +67,14 @@ def fit_curves(parent: str, values: Array) -> list[Curves]:
         curves_through(parent, grid, {"squared": grid**2 / 2, "cubed": grid**3 / 4}, 3),
         curves_through(parent, knots, {"ranked": np.linspace(-2, 2, len(knots)), **lines}, 1),
     ]
+    knots = np.union1d(knots, _best_step(values, residuals))
     if steps := {f"above {knot}": 1.0 * (knots[:-1] >= knot) for knot in knots[1:-1]}:
         curves.append(curves_through(parent, np.nextafter(knots[:-1], np.inf), steps, 0))
     return curves
+
+
+def is_step(name: str) -> bool:
+    return ", above " in name
 
 
 def with_curves(design: Design, curves: list[Curves]) -> Design:

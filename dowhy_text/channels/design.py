@@ -81,9 +81,9 @@ class Design:
             },
         )
 
-    def products(self, terms: Sequence[Term]) -> Array:
+    def products(self, terms: Sequence[Term], dtype: type = float) -> Array:
         """Rows x terms."""
-        matrix = np.ones((self.n_rows, len(terms)), order="F")
+        matrix: Array = np.ones((self.n_rows, len(terms)), dtype, order="F")
         for j, term in enumerate(terms):
             for name in term:
                 matrix[:, j] *= self[name]

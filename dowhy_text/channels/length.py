@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
 
+from dowhy_text.arrays import Array
 from dowhy_text.channels.base import Channel
 from dowhy_text.channels.design import Column, Design, Role
 from dowhy_text.inputs.sample import Covariates, Sample
@@ -18,18 +19,29 @@ from dowhy_text.stored import stored
 class Length(Channel):
     name, source = "length", "document"
 
+    standards: dict[str, tuple[float, float]] = field(default_factory=dict)  # centres and scales
+
     @classmethod
     def fit(cls, sample: Sample) -> Self | None:
-        return None if sample.covariates.corpus is None else cls()
+        if sample.covariates.corpus is None:
+            return None
+        curves = _curves(sample.covariates).items()
+        return cls({name: (float(own.mean()), float(own.std()) + 0.01) for name, own in curves})
 
     def transform(self, covariates: Covariates) -> Design:
-        assert covariates.corpus is not None
-        words = covariates.corpus.word_totals[covariates.documents]
-        curves = {  # each scaled to vary by about 1
-            "length/blank": np.float32(1) * (words == 0),
-            "length/log": np.log1p(words),
-            "length/root": np.sqrt(words) / 5,
-            "length/words": words / 100,
-        }
-        columns = {name: Column(own, self.name, Role.OPTIONAL) for name, own in curves.items()}
+        columns = {}
+        for name, values in _curves(covariates).items():
+            centre, scale = self.standards.get(name, (0, 1))
+            columns[name] = Column((values - centre) / scale, self.name, Role.OPTIONAL)
         return Design(len(covariates), columns)
+
+
+def _curves(covariates: Covariates) -> dict[str, Array]:
+    assert covariates.corpus is not None
+    words = covariates.corpus.word_totals[covariates.documents]
+    return {
+        "length/blank": np.float32(1) * (words == 0),
+        "length/log": np.log1p(words),
+        "length/root": np.sqrt(words) / 5,
+        "length/words": words / 100,
+    }

@@ -180,7 +180,9 @@ class TextNumbers(Channel):
         curves = []
         for quantity in channel.quantities:
             values = channel.values(quantity, sample.covariates)
-            curves += fit_curves(quantity.name, quantity.score(values[~np.isnan(values)]))
+            given = ~np.isnan(values)
+            residuals = sample.crude_residuals[given]
+            curves += fit_curves(quantity.name, quantity.score(values[given]), residuals)
         return replace(channel, curves=curves) if channel.quantities else None
 
     def values(self, quantity: Quantity, covariates: Covariates) -> Array:

@@ -17,6 +17,7 @@ from dowhy_text.inputs.sample import Covariates, Sample
 from dowhy_text.stored import stored
 from dowhy_text.text.corpus import Corpus
 from dowhy_text.text.families import in_family
+from dowhy_text.text.keys import with_ending
 
 # Saved gate networks were trained with these two, so they are part of the file format.
 SHUT = 0.15  # gates this near to 0 or 1 are exactly so: a closed word then has no effect at all
@@ -124,7 +125,9 @@ class Phrases(Channel):
         values = np.concatenate([part.values for part in parts])
         at = np.flatnonzero(values)
         endings = [self.exceptions.get(concept, "") for concept in self.concepts]
-        return Gates([keys[i] + endings[concepts[i]] for i in at], concepts[at], values[at])
+        return Gates(
+            [with_ending(keys[i], endings[concepts[i]]) for i in at], concepts[at], values[at]
+        )
 
     def transform(self, covariates: Covariates) -> Design:
         corpus = covariates.corpus

@@ -30,7 +30,9 @@ class TableColumns(Channel):
     def fit(cls, sample: Sample) -> Self:
         names = column_names(sample.covariates)
         pairs = zip(names, sample.covariates.table.T, strict=True)
-        return cls(names, [curve for pair in pairs for curve in fit_curves(*pair)])
+        return cls(
+            names, [curve for pair in pairs for curve in fit_curves(*pair, sample.crude_residuals)]
+        )
 
     def transform(self, covariates: Covariates) -> Design:
         columns = {

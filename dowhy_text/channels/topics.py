@@ -118,7 +118,7 @@ def _fit_topics(corpus: Corpus) -> Topics:
     topics = Topics(words, idf, unset, unset, unset, unset, GAMMA, unset, unset, unset)
     if not tfidf.nnz:
         return topics
-    rank = min(N_AXES, max(n // 8, min(n, 8)), len(ids))
+    rank = min(N_AXES, max(int(corpus.copies.sum()) // 8, 8), n, len(ids))
     axes = randomized_svd(tfidf, rank, n_iter=3, random_state=0, transpose=False)[2].T
     vectors = corpus.vectors[ids]
     meanings = vectors @ _principal(tfidf[:2000] @ vectors).components_[: min(N_MEANINGS, rank)].T

@@ -85,13 +85,15 @@ class Contrast:
     @cached_property
     def _left_by_instruments(self) -> Score:
         """How far the estimate would move if the slope in their pull were taken in full."""
-        predictions, sample = self.fit.predictions, self.sample
-        if not (pull := predictions.instruments).any():
-            return Score(0.0, np.zeros(len(sample)))
-        moves = [self._moved_by(np.tile(own[:, None], sample.n_arms)) for own in pull.T]
-        controls = (sample.indicators - predictions.propensity)[:, 1:]
-        terms = slope_weights(pull, controls, sample.weights) @ moves
-        terms *= sample.residual(predictions.adjusted)
+        sample, terms = self.sample, np.zeros(len(self.sample))
+        for predictions in (repeat.predictions for repeat in self.fit.repeats):
+            pull = predictions.instruments
+            if (rows := pull.any(axis=1)).any():  # those of the folds that set something aside
+                moves = [self._moved_by(np.tile(own[:, None], sample.n_arms)) for own in pull.T]
+                controls = (sample.indicators - predictions.propensity)[rows, 1:]
+                weights = slope_weights(pull[rows], controls, sample.weights[rows]) @ moves
+                terms[rows] += weights * sample.residual(predictions.adjusted)[rows]
+        terms /= len(self.fit.repeats)
         return Score(float(terms.sum()), len(terms) * (terms - terms.mean()))
 
     @cached_property

@@ -12,11 +12,12 @@ from dowhy_text.channels.numbers import quantity_values
 from dowhy_text.estimation.nuisances import Choices
 from dowhy_text.inputs.sample import Sample
 
-LOPSIDED = 0.3  # of the exceptions that chance would give: a wording with fewer joins the rest
+LOPSIDED = 10.0  # the odds ratio at which a wording is taken together with the others
 # Few facts known beforehand multiply the odds of an outcome by 30, and hardly any by 100.
 SUSPECT_ODDS, FATAL_ODDS = 30.0, 100.0
 # A leak shrinks the effect by about the share of the outcome's variance that it explains.
 SUSPECT_SHARE, FATAL_SHARE = 0.08, 0.25
+MIN_ROWS = 10
 SAME_NUMBER = 0.8  # the share of a quantity's values that equal the outcome, if it is the outcome
 
 
@@ -34,19 +35,25 @@ def selected_keys(choices: Iterable[Choices], channel: str) -> list[str]:
     return list(dict.fromkeys(f.key for f in findings if f.channel == channel and f.gate > 0.5))
 
 
+def _odds_ratio(said: Array, both: Array, inside: Array) -> Array:
+    neither = len(inside) - said - inside.sum() + both
+    return (both + 0.5) * (neither + 0.5) / ((said - both + 0.5) * (inside.sum() - both + 0.5))
+
+
 def concept_leak(sample: Sample, keys: list[str], inside: Array, value: str) -> Leak | None:
     """Whether some of the phrases, taken as one, all but reveal which rows are `inside`."""
     corpus = sample.covariates.corpus
     if corpus is None or not keys:
         return None
     present = presence(corpus.mentions(keys))[sample.covariates.documents]
-    sizes, outside = present.sum(axis=0), present.T @ (1.0 - inside)
-    chosen = np.flatnonzero((sizes > 0) & (outside <= LOPSIDED * (1 - inside.mean()) * sizes))
+    sizes = present.sum(axis=0)
+    chosen = np.flatnonzero(
+        (sizes > 0) & (_odds_ratio(sizes, present.T @ inside, inside) > LOPSIDED)
+    )
     said = present[:, chosen].sum(axis=1) > 0
-    cells = np.bincount(2 * said + (inside > 0), minlength=4) + 0.5
-    odds = cells[0] * cells[3] / (cells[1] * cells[2])
+    odds = _odds_ratio(said.sum(), said @ inside, inside)
     share = np.corrcoef(said, inside)[0, 1] ** 2 if np.ptp(said * 1) else 0.0
-    if odds < SUSPECT_ODDS or share < SUSPECT_SHARE or cells[3] < 10:
+    if odds < SUSPECT_ODDS or share < SUSPECT_SHARE or said.sum() < MIN_ROWS:
         return None
     ordered = [keys[j] for j in chosen[np.argsort(-sizes[chosen], kind="stable")]]
     fatal = bool(odds > FATAL_ODDS and share > FATAL_SHARE)

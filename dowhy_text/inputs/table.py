@@ -25,6 +25,7 @@ from dowhy_text.text.spelling import normalise, without_accents
 
 MAX_COLUMNS = 1000
 MAX_WILD_SHARE = 0.25
+STRAY = 5.0  # standard deviations beyond the last ordinary value
 MIN_LEVEL_ROWS = 3  # rarer categories are pooled with the commonest
 
 
@@ -89,6 +90,8 @@ class Number:
         tame = filled.clip(*self.fences)
         beyond = np.log1p(np.abs(filled - tame) / self.scale)
         x = (tame - self.centre) / self.scale + np.sign(filled - tame) * beyond / (1 + beyond)
+        if not self.marks_wild:  # too few to learn what they mean, so they count as typical
+            x[beyond > np.log1p(STRAY)] = (self.fill - self.centre) / self.scale
         columns = {str(self.name): x.round(7)}
         columns |= {f"{self.name} is missing": gaps} if self.has_gaps else {}
         return columns | ({f"{self.name} is extreme": beyond > 0} if self.marks_wild else {})

@@ -44,16 +44,17 @@ class LinearOutcome(Learner):
         model, link = selection.model, selection.model.sample.outcome.link
         shared, sources, patterns = _layout(model)
         matrix = model.design.products(shared)[:, sources] * patterns[:, model.sample.arms].T
-        index = None if model.ridge is None else _block_index(model, matrix[:, : len(model.terms)])
-        fit, left_out = _best_fit(
-            model, matrix, 0.0 if index is None else model.blocks.features @ index
-        )
+        index, offset, pull = None, np.zeros(len(matrix)), np.zeros(len(matrix))
+        if model.ridge is not None:
+            index, pull = _block_index(model, matrix[:, : len(model.terms)])
+            offset = model.blocks.features @ index
+        fit, left_out = _best_fit(model, matrix, offset)
         coef = np.zeros((len(shared), model.sample.n_arms))
         np.add.at(coef, sources, fit.coef[:, None] * patterns)
         blocks = {}
         if index is not None:
             blocks = by_block(model.design, index[:, None] + _block_departures(model, fit))
-        return Attempt(cls(Linear(shared, coef, blocks), link), link.mean(left_out))
+        return Attempt(cls(Linear(shared, coef, blocks), link), link.mean(left_out - pull))
 
 
 def _layout(model: JointModel) -> tuple[list[Term], list[int], Array]:
@@ -76,7 +77,7 @@ def _layout(model: JointModel) -> tuple[list[Term], list[int], Array]:
     return shared, sources, np.array(patterns)
 
 
-def _best_fit(model: JointModel, matrix: Array, offset: Array | float) -> tuple[Fit, Array]:
+def _best_fit(model: JointModel, matrix: Array, offset: Array) -> tuple[Fit, Array]:
     """The regression at the best penalties, and its left-out linear predictor."""
     sample, link = model.sample, model.sample.outcome.link
     required = set(model.design.named(Role.REQUIRED, Role.LEVEL))
@@ -96,17 +97,18 @@ def _best_fit(model: JointModel, matrix: Array, offset: Array | float) -> tuple[
     return min((fit(table_penalty, p) for p in DEPARTURE_PENALTIES), key=lambda own: own[0])[1:]
 
 
-def _block_index(model: JointModel, selected: Array) -> Array:
-    """The blocks' coefficients for all arms."""
+def _block_index(model: JointModel, selected: Array) -> tuple[Array, Array]:
+    """The blocks' coefficients for all arms, and how far each row pulled its own prediction."""
     sample, ridge = model.sample, model.ridge
     assert ridge is not None
     if not sample.outcome.link.logistic:
-        return ridge.inverse @ ridge.project(model.outcome.unexplained)[:, 0]
+        coef = ridge.inverse @ ridge.project(model.outcome.unexplained)[:, 0]
+        return coef, ridge.own_pull(model.outcome.residual[:, 0], sample.units)
     features = model.blocks.features
     sizes = selected.shape[1], features.shape[1]
     penalty = np.repeat([UNSHRUNK, ridge.penalty / LOGIT_CURVATURE], sizes)
     fit = fit_regression(np.hstack([selected, features]), sample.y, sample.weights, penalty, True)
-    return fit.coef[sizes[0] :]
+    return fit.coef[sizes[0] :], fit.linear - fit.left_out(sample.units)
 
 
 def _block_departures(model: JointModel, fit: Fit) -> Array:

@@ -58,7 +58,7 @@ class ExponentialLink(Learner):
             return None
         assert best is not None
         to_beat = sample.outcome.loss(best.held_out, sample.weights)
-        to_beat += LUCK * sum(len(term) == 2 for term in model.treatment.terms)
+        to_beat += LUCK * sum(len(term) > 1 for term in model.treatment.terms)
         inputs = model.design.products(mains)
         centre = inputs.mean(axis=0)
         problem = _Problem(inputs - centre, sample)

@@ -14,7 +14,7 @@ from dowhy_text.learners.base import Attempt, Learner, Linear, by_block
 from dowhy_text.selection.joint_model import JointModel, Ridge
 from dowhy_text.selection.select import Selection
 from dowhy_text.stats.multinomial import fit_multinomial
-from dowhy_text.stats.regression import best_ridge, fit_regression, own_influence
+from dowhy_text.stats.regression import best_ridge, fit_regression
 from dowhy_text.stored import stored
 
 MAX_SLOPE = 1.5  # calibration may undo the penalty's shrinkage, but no more
@@ -79,7 +79,6 @@ def _block_indexes(model: JointModel) -> tuple[Array, Array]:
         target = target - weights @ target / len(target)
         ridge = Ridge(model.blocks, best_ridge(features, target, weights, units)[0])
         coef[:, j] = ridge.inverse @ ridge.project(target[:, None])[:, 0]
-        fitted, solved = ridge.expand(coef[:, j]), ridge.expand(ridge.inverse)
-        score = weights * (target - fitted)
-        left_out[:, j] = fitted - own_influence(solved, features, score, weights, units)
+        fitted = ridge.expand(coef[:, j])
+        left_out[:, j] = fitted - ridge.own_pull(target - fitted, units)
     return TO_LOGITS * coef, TO_LOGITS * left_out

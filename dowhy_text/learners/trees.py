@@ -1,7 +1,8 @@
 """Boosted trees on the table and the selected text, for thresholds and deep interactions.
 
-Trees first try to improve on the best learner so far. Only if they can, which is quick to see, is
-a second set grown from nothing: that does better where a line was the wrong start.
+Trees first try to improve on the best learner so far. Only if they can, which is quick to see, or
+if selection found thresholds, is a second set grown from nothing. That does better where a line
+was the wrong start.
 """
 
 from __future__ import annotations
@@ -14,6 +15,7 @@ import numpy as np
 from scipy.special import softmax
 
 from dowhy_text.arrays import Array
+from dowhy_text.channels.curves import is_step
 from dowhy_text.channels.design import Design
 from dowhy_text.inputs.sample import Sample
 from dowhy_text.learners.base import Attempt, Learner, Predictor, Target
@@ -26,10 +28,10 @@ from dowhy_text.stored import stored
 MIN_UNITS = 200  # with fewer, held-out loss cannot tell trees from luck
 MAX_ROUNDS, ROUNDS_PER_CHECK, PATIENCE = 600, 8, 2
 SETTINGS = {
-    "learning_rate": 0.12,
-    "num_leaves": 8,  # enough for three-way interactions
-    "min_data_in_leaf": 12,
-    "lambda_l2": 2.0,
+    "learning_rate": 0.15,
+    "num_leaves": 12,  # enough for interactions of three or four columns
+    "min_data_in_leaf": 10,
+    "lambda_l2": 5.0,
     "max_bin": 127,
     "min_data_in_bin": 1,
     # One thread gives the same trees on any machine, and folds already run side by side.
@@ -150,7 +152,9 @@ def _twice(selection: Selection, best: Attempt | None, target: Target) -> Attemp
     grow = OutcomeTrees.grow if target == "outcome" else PropensityTrees.grow
     on_top = grow(sample, model.design, names, best)
     if loss(on_top.held_out) > loss(best.held_out) - MARGIN:
-        return None
+        on_top = best
+        if not any(len(term) > 2 or any(map(is_step, term)) for term in model.treatment.terms):
+            return None
     return blended(on_top, grow(sample, model.design, names, None), loss)
 
 

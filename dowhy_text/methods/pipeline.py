@@ -18,11 +18,12 @@ from dowhy_text.channels.phrases import Phrases
 from dowhy_text.channels.table import column_names
 from dowhy_text.estimation.nuisances import Choices, Predictions
 from dowhy_text.inputs.sample import Covariates, Sample
-from dowhy_text.learners.base import Predictor, Target
+from dowhy_text.learners.base import Attempt, Predictor, Target
 from dowhy_text.learners.blend import combine, learners_in
 from dowhy_text.learners.correction import fit_correction
 from dowhy_text.learners.offered import LEARNERS
 from dowhy_text.learners.own import own_fits
+from dowhy_text.learners.prognosis import PROGNOSIS, prognosis, with_prognosis
 from dowhy_text.learners.set_aside import SetAside, fit_set_aside
 from dowhy_text.selection.search import Search
 from dowhy_text.selection.select import Selection, select
@@ -72,7 +73,9 @@ class Pipeline:
         contributions = self._contributions(design, adjusted.mean(axis=1))
         if self.set_aside is not None:
             adjusted = adjusted + (pull @ self.set_aside.slopes)[:, None]
-        plain = Predictions.plain(self.propensity.predict(design), outcome, **contributions)
+        plain = Predictions.plain(
+            self.propensity.predict(design | prognosis(outcome)), outcome, **contributions
+        )
         correction = adjusted.clip(*self.outcome_range) - outcome
         return replace(plain, correction=correction, instruments=pull)
 
@@ -105,9 +108,9 @@ def train_pipeline(
         weights = settings.hsic_weight, settings.sparsity_weight
         return train_selector(search, names, *weights, device, rng)
 
-    def learn(target: Target) -> Predictor:
+    def learn(target: Target, selection: Selection) -> Attempt:
         fits = [own.fit for own in LEARNERS if own.target == target and own.name not in off]
-        return combine(fits + own_fits(settings.learner, target), selection, target).predictor
+        return combine(fits + own_fits(settings.learner, target), selection, target)
 
     fitted = [kind.fit(sample) for kind in CHANNELS if kind.name not in off]
     channels = [channel for channel in fitted if channel is not None]
@@ -117,7 +120,11 @@ def train_pipeline(
     design = selection.model.design
     channels += [] if selection.phrases is None else [selection.phrases]
 
-    outcome, propensity, correction = learn("outcome"), learn("treatment"), None
+    attempt = learn("outcome", selection)
+    outcome, told, correction = attempt.predictor, selection, None
+    if "prognosis" not in off:
+        told = with_prognosis(selection, attempt)
+    propensity = learn("treatment", told).predictor
     if "correction" not in off:
         correction = fit_correction(selection, sample.residual(outcome.predict(design)))
 
@@ -129,7 +136,7 @@ def train_pipeline(
         set_aside = fit_set_aside(selection, design, sample.residual(outcome.predict(design)))
 
     parts = outcome, propensity, correction, set_aside and set_aside.pull
-    used = {name for own in parts if own for name in own.columns}
+    used = {name for own in parts if own for name in own.columns} - {PROGNOSIS}
     needed = {design.columns[name].channel for name in used}
     channels = [channel.keeping(used) for channel in channels if channel.name in needed]
     span = float(sample.y.min()), float(sample.y.max())

@@ -11,7 +11,7 @@ import numpy as np
 from dowhy_text.arrays import Array
 from dowhy_text.channels.design import Column, Design, Role, Term
 from dowhy_text.inputs.sample import OUTLIER, Sample
-from dowhy_text.stats.regression import best_ridge, repetition, surprise
+from dowhy_text.stats.regression import best_ridge, own_influence, repetition, surprise
 
 JITTER = 0.02  # a ridge of a fiftieth of a row, which only keeps copied columns solvable
 MIN_NOVELTY = 0.002  # of a candidate's size: rounding makes less than this look like evidence
@@ -49,6 +49,13 @@ class Ridge:
 
     def expand(self, coef: Array) -> Array:
         return self.blocks.features @ coef.astype(np.float32)
+
+    def own_pull(self, residual: Array, units: Array) -> Array:
+        """How far each row's own unit moved its fitted value."""
+        features, weights = self.blocks.features, self.blocks.weights
+        return own_influence(
+            self.expand(self.inverse), features, weights * residual, weights, units
+        )
 
 
 @dataclass(frozen=True)
@@ -101,12 +108,13 @@ class Equation:
 
     def gain(self, candidates: Array, squares: Array) -> Array:
         """Nats gained by adding each candidate column, dense or sparse, to this equation."""
-        overlap = candidates.T @ (self.weights[:, None] * self.matrix)
-        size = squares.T @ self.weights
+        weights = self.weights.astype(candidates.dtype)[:, None]
+        overlap = candidates.T @ (weights * self.matrix.astype(candidates.dtype))
+        size = squares.T @ weights[:, 0]
         novel = size - np.einsum("ij,ij->i", overlap @ self.covariance, overlap)
-        totals = candidates.T @ (self.weights[:, None] * self.standard)
+        totals = candidates.T @ (weights * self.standard).astype(candidates.dtype)
         # Where a candidate's rows are noisier than the rest, judge it by their noise.
-        noise = squares.T @ (self.weights[:, None] * self.standard**2)
+        noise = squares.T @ (weights * self.standard**2).astype(candidates.dtype)
         noise = (noise - totals**2 / np.maximum(novel, 1)[:, None]) / np.maximum(size, 1)[:, None]
         variance = np.maximum(novel, 0.5 + MIN_NOVELTY * size)[:, None] * np.maximum(noise, 1)
         return surprise(totals, variance, self.skew).sum(axis=1)

@@ -77,14 +77,16 @@ def select(
         search = search_concepts(replace(model, sample=logged), candidates, revise, narrow)
 
     instruments = instruments_of(search.model, list(search.concepts))
-    model, phrases = without(search.model, instruments), None
+    full, phrases = search.model, None
     if kept := [name for name in search.concepts if name not in instruments]:
         gate = _as_found if "selector" in off else train_selector
-        phrases = gate(replace(search, model=model), kept)
-        model = model.with_columns(phrases.transform(sample.covariates))
-    model = revise(replace(model, sample=sample))  # learners work on the outcome's own scale
-    model = model if model.ridge is None else model.with_best_ridge()
+        phrases = gate(replace(search, model=without(full, instruments)), kept)
+        full = full.with_columns(phrases.transform(sample.covariates))
+    # With the instruments still in, so that no proxy takes their place.
+    full = revise(replace(full, sample=sample))  # learners work on the outcome's own scale
+    full = full if full.ridge is None else full.with_best_ridge()
+    model = without(full, instruments) if instruments else full
     concepts = [name for name in instruments if name in search.concepts]
     aside = _as_found(search, concepts, Instruments) if concepts else None
-    gone = _missing(search.model, model)
-    return Selection(model, search.model, phrases, gone, aside, _keys(search, concepts))
+    gone = _missing(full, model)
+    return Selection(model, full, phrases, gone, aside, _keys(search, concepts))

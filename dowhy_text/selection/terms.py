@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import numpy as np
 
+from dowhy_text.arrays import Array
 from dowhy_text.channels.design import Role, Term
 from dowhy_text.selection.joint_model import JointModel
 
-MAX_TERMS = 30  # each costs a refit, and a model that needs more is better left to trees
+MAX_TERMS = 60  # each costs a refit, and a model that needs more is better left to trees
 ROWS_PER_TERM = 20
-MAX_FACTORS = 24  # the strongest columns, which alone may start a product
-SCREENED, EXAMINED = 60, 16  # products that the quick screen ranks, and that get an exact look
+MAX_ORDER = 3  # columns in a product
+MAX_FACTORS = 32  # the strongest terms, which alone may start a product
+SCREENED = 32  # products, and likewise curves, that a quick screen passes on for an exact look
+STEPS_PER_SCREEN = 6
 # An added term must gain the log of the number of its rivals, which chance can supply, and these.
 ENTRY_NATS = 2.0
 TREATMENT_TOLL = 1.5  # nats: a term that shows only in the treatment removes no bias
@@ -19,57 +22,79 @@ STAYING_NATS = 4.0  # less than any term needed to enter, so that none goes in a
 
 def _searched_terms(model: JointModel) -> list[Term]:
     optional = set(model.design.named(Role.OPTIONAL))
-    return [term for term in model.terms if len(term) == 2 or optional.intersection(term)]
+    return [term for term in model.terms if len(term) > 1 or optional.intersection(term)]
 
 
-def _promising_terms(model: JointModel) -> tuple[list[Term], int]:
-    """The few absent terms that a quick screen ranks best, and how many it looked at."""
-    outcome, optional = model.outcome, model.design.named(Role.OPTIONAL)
-    mains = [(j, term[0]) for j, term in enumerate(model.terms) if len(term) == 1]
+def _centred(model: JointModel, terms: list[Term]) -> Array:
+    """Terms x rows."""
+    values = model.design.products(terms, np.float32).T
+    return values - values.mean(axis=1, keepdims=True)
+
+
+def _promising_products(model: JointModel) -> tuple[list[Term], int]:
+    """The absent products that a quick screen ranks best, and how many it looked at."""
+    outcome = model.outcome
     strength = outcome.coef[:, 0] ** 2 / outcome.covariance.diagonal()
-    mains.sort(key=lambda main: (main[1] not in model.arms, -strength[main[0]]))
-    factors = [name for _, name in mains[:MAX_FACTORS]]
-    names = factors + [name for name in optional if name not in factors]
-    if not names:
+    present = [(j, term) for j, term in enumerate(model.terms) if 0 < len(term) < MAX_ORDER]
+    present.sort(
+        key=lambda own: (own[1][0] not in model.arms or len(own[1]) > 1, -strength[own[0]])
+    )
+    factors = [term for _, term in present[:MAX_FACTORS]]
+    names = model.design.named(Role.ARM, Role.REQUIRED, Role.CONCEPT, Role.OPTIONAL)
+    if not factors:
         return [], 1
-    values = np.array([model.design[name] for name in names], np.float32)
-    values -= values.mean(axis=1, keepdims=True)
-    left = np.vstack([values[: len(factors)], np.ones(len(model.sample), np.float32)])
-    residuals = np.hstack([equation.standard for equation in model.equations]).astype(np.float32)
+    left, values = _centred(model, factors), _centred(model, [(name,) for name in names])
     sizes = left**2 @ (values**2).T + 1
-    scores = np.array([((left * r) @ values.T) ** 2 / sizes for r in residuals.T])
-    is_arm = np.array([name in model.arms for name in names])
-    scores[1:, :, is_arm] = scores[1:, np.flatnonzero(is_arm)] = 0
-    known, found = set(model.terms), list[Term]()
-    for flat in np.argsort(-scores.sum(axis=0), axis=None)[:SCREENED]:
+    residuals = [equation.standard.astype(np.float32) for equation in model.equations]
+    in_outcome, in_treatment = (
+        sum((((left * r) @ values.T) ** 2 for r in own.T), np.zeros_like(sizes)) / sizes
+        for own in residuals
+    )
+    armless = np.outer(
+        [not model.has_arm(t) for t in factors], [n not in model.arms for n in names]
+    )
+    known, found = set(model.terms), dict[Term, None]()
+    for flat in np.argsort(-(in_outcome + armless * in_treatment), axis=None)[: 3 * SCREENED]:
         i, j = divmod(int(flat), len(names))
-        term = tuple(sorted([*factors[i : i + 1], names[j]]))
-        if len(set(term)) == len(term) and term not in known and term not in found:
-            found.append(term)
-    # A curve is much like its own column, so the screen underrates it: try them all.
-    found = found[:EXAMINED]
-    curves = [(name,) for name in optional if (name,) not in known and (name,) not in found]
-    return found + curves, sizes.size
+        term = tuple(sorted([*factors[i], names[j]]))
+        if len(set(term)) == len(term) and term not in known:
+            found[term] = None
+    return list(found)[:SCREENED], sizes.size
 
 
-def _best_addition(model: JointModel) -> Term | None:
-    candidates, n_products = _promising_terms(model)
-    if not candidates:
-        return None
-    matrix = model.design.products(candidates)
-    squares = matrix**2
-    armless = np.array([not model.has_arm(term) for term in candidates])
-    gains = model.outcome.gain(matrix, squares)
-    gains += armless * np.maximum(model.treatment.gain(matrix, squares) - TREATMENT_TOLL, 0)
-    n_optional = len(model.design.named(Role.OPTIONAL))
-    gains -= np.log([n_products if len(term) == 2 else n_optional for term in candidates])
-    return candidates[int(gains.argmax())] if gains.max() > ENTRY_NATS else None
+def _gains(model: JointModel, terms: list[Term], matrix: Array) -> Array:
+    squares, armless = matrix**2, np.array([not model.has_arm(term) for term in terms])
+    in_treatment = np.maximum(model.treatment.gain(matrix, squares) - TREATMENT_TOLL, 0)
+    return model.outcome.gain(matrix, squares) + armless * in_treatment
+
+
+def _with_additions(model: JointModel, room: int) -> JointModel:
+    products, n_products = _promising_products(model)
+    known, optional = set(model.terms), model.design.named(Role.OPTIONAL)
+    # A curve is much like its own column, so the quick screen would underrate it: try them all.
+    terms = products + [(name,) for name in optional if (name,) not in known]
+    if not terms:
+        return model
+    costs = ENTRY_NATS + np.log([n_products if len(term) > 1 else len(optional) for term in terms])
+    matrix = model.design.products(terms, np.float32)
+    for _ in range(min(room, STEPS_PER_SCREEN)):
+        gains = _gains(model, terms, matrix) - costs
+        if gains.max() <= 0:
+            break
+        best, *rest = np.argsort(-gains, kind="stable")[: 2 * SCREENED]
+        model = model.with_term(terms[best])
+        if not (rest := [j for j in rest if gains[j] > -costs[j] / 2]):
+            break
+        terms, costs, matrix = [terms[j] for j in rest], costs[rest], matrix[:, rest]
+    return model
 
 
 def revise_terms(model: JointModel) -> JointModel:
-    room = min(MAX_TERMS, len(model.sample) // ROWS_PER_TERM)
-    while len(_searched_terms(model)) < room and (term := _best_addition(model)):
-        model = model.with_term(term)
+    most = min(MAX_TERMS, len(model.sample) // ROWS_PER_TERM)
+    while (room := most - len(_searched_terms(model))) > 0:
+        model, before = _with_additions(model, room), model
+        if model is before:
+            break
     while searched := _searched_terms(model):
         support = [model.support([term]) for term in searched]
         if min(support) > STAYING_NATS:

@@ -34,6 +34,12 @@ def split_key(key: str) -> tuple[list[str], list[str]]:
     return words.split(), settings
 
 
+def with_ending(key: str, ending: str) -> str:
+    """The key in some more settings, each named once."""
+    words, *settings = (key + ending).split("|")
+    return "|".join([words, *dict.fromkeys(settings)])
+
+
 def label_of_key(key: str, spell: Callable[[str], str]) -> str:
     """As in `fever (not after "denies")`. `spell` gives a word as it was written."""
 
