@@ -35,7 +35,7 @@ class Bootstrap:
         study, n_folds = replace(fit.study, sample=sample), len(fit.repeats[0].trained)
         refit = cross_fit(study, fit.method, n_folds, 1, self._n_jobs, progress=False)
         estimand = replace(estimand, membership=estimand.membership[rows])
-        return Contrast(refit, estimand, self._contrast.score_name).score.value
+        return replace(self._contrast, fit=refit, estimand=estimand).score.value
 
     def inference(self, count: int, fraction: float) -> Inference:
         """From `count` resamples, each of a `fraction` of the data."""

@@ -10,7 +10,13 @@ import numpy as np
 from dowhy_text.arrays import Array
 from dowhy_text.estimation.crossfit import CrossFit
 from dowhy_text.estimation.estimand import Estimand
-from dowhy_text.estimation.identification import find_obstacle, lacks_overlap
+from dowhy_text.estimation.identification import (
+    MAX_WITHOUT_OVERLAP,
+    find_obstacle,
+    lacks_overlap,
+    never_seen,
+    share_unseen,
+)
 from dowhy_text.estimation.scoring import Scoring
 from dowhy_text.inputs.sample import Sample
 from dowhy_text.stats import scores
@@ -32,6 +38,11 @@ class Contrast:
     @property
     def pair(self) -> tuple[int, int]:
         return self.estimand.pair
+
+    @property
+    def labels(self) -> list[str]:
+        """Of the treated arm and the control."""
+        return [self.fit.study.arms.shown[arm] for arm in self.pair]
 
     @property
     def sample(self) -> Sample:
@@ -118,6 +129,8 @@ class Contrast:
         evidence = self.fit.predictions, self.share_without_overlap, self.fit.leaks
         if obstacle := find_obstacle(self.sample, *evidence):
             return obstacle
+        if (unseen := share_unseen(self.sample, self.pair, self.members)) > MAX_WITHOUT_OVERLAP:
+            return never_seen(self.sample, unseen)
         if (self.weights != 0).sum(axis=0).min() < 2:
             return "the target has fewer than two rows to draw on in one of the arms"
         return None
@@ -136,14 +149,19 @@ class Contrast:
 
     @cached_property
     def inference(self) -> Inference:
-        if self.obstacle:
+        return self.infer(self.score)
+
+    def infer(self, score: Score, slope: float = 1.0) -> Inference:
+        """For any figure made from the arms' means. A bias of 1 in the effect is `slope` in it."""
+        if self.obstacle or np.isnan(score.value):
             return Inference(np.nan, np.inf)
         clusters = self.fit.study.groups
-        leftover = self._left_by_instruments
-        error = self.scorings[0].standard_error(self.score.influence + leftover.influence, clusters)
-        error = float(np.linalg.norm([error, self.allowance, self._spread_between_repeats]))
+        influence = score.influence + slope * self._left_by_instruments.influence
+        error = self.scorings[0].standard_error(influence, clusters)
+        allowances = slope * self.allowance, slope * self._spread_between_repeats
+        error = float(np.linalg.norm([error, *allowances]))
         n_clusters = None if clusters is None else int(clusters.max()) + 1
-        return Inference(self.score.value, error, n_clusters)
+        return Inference(score.value, error, n_clusters)
 
     @cached_property
     def unadjusted(self) -> Inference:
@@ -165,11 +183,9 @@ class Contrast:
             effects = self.fit.study.for_rows(effects)
         return np.full(len(effects), np.nan) if self.obstacle else effects
 
-    def sensitivity(
-        self, outcome_share: float, treatment_share: float, level: float
-    ) -> Sensitivity:
-        if self.obstacle:
-            raise ValueError(f"The effect is not identified, so it has no bounds: {self.obstacle}.")
+    @property
+    def sensitivity_moments(self) -> tuple[Array, Array]:
+        """Their means are the variance of the outcome's noise, and of the Riesz representer."""
         sample, size = self.sample, self.members.mean()
         squares, representers, weights = [], [], sample.weights / sample.weights.mean()
         for scoring in self.scorings:
@@ -181,8 +197,14 @@ class Contrast:
             moment, square = np.array([moment, representer**2]) / np.where(weights, weights, 1)
             debiased = 2 * moment - square
             representers.append((debiased if debiased.mean() > 0 else square) / size**2)
-        moments = np.mean(squares, axis=0), np.mean(representers, axis=0)
+        return np.mean(squares, axis=0), np.mean(representers, axis=0)
+
+    def sensitivity(
+        self, outcome_share: float, treatment_share: float, level: float
+    ) -> Sensitivity:
+        if self.obstacle:
+            raise ValueError(f"The effect is not identified, so it has no bounds: {self.obstacle}.")
         groups = self.fit.study.groups
         return omitted_variable_bounds(
-            self.score, *moments, groups, outcome_share, treatment_share, level
+            self.score, *self.sensitivity_moments, groups, outcome_share, treatment_share, level
         )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 from typing import Any, Literal, Protocol
@@ -12,6 +12,7 @@ import numpy as np
 from joblib import delayed
 
 from dowhy_text.arrays import Array
+from dowhy_text.estimation.completion import Completion, completed
 from dowhy_text.estimation.folds import assign_folds
 from dowhy_text.estimation.leaks import Leak, outcome_leaks
 from dowhy_text.estimation.nuisances import FoldModel, Predictions, Trained
@@ -73,6 +74,16 @@ class CrossFit:
     def models(self) -> list[FoldModel]:
         return [own.model for own in self.trained]
 
+    @property
+    def completions(self) -> list[tuple[Array, Completion]]:
+        """For an incomplete outcome: each fold's held-out rows, and its models for them."""
+        return [
+            (np.flatnonzero(repeat.folds == fold), own.completion)
+            for repeat in self.repeats
+            for fold, own in enumerate(repeat.trained)
+            if own.completion is not None
+        ]
+
     @cached_property
     def predictions(self) -> Predictions:
         return Predictions.mean([repeat.predictions for repeat in self.repeats])
@@ -94,7 +105,7 @@ class CrossFit:
 def _fit_fold(
     method: Recipe, sample: Sample, held_out: Array, seed: tuple[int, int]
 ) -> tuple[Trained, Predictions]:
-    trained = method.train(sample.take(np.flatnonzero(~held_out)), seed)
+    trained = method.train(sample.take(np.flatnonzero(~held_out & (sample.weights > 0))), seed)
     return trained, trained.model.predict(sample.covariates.take(np.flatnonzero(held_out)))
 
 
@@ -137,4 +148,6 @@ def cross_fit(
     repeats = repeat(range(1 if n_repeats == "auto" else n_repeats))
     if n_repeats == "auto" and (more := range(1, _repeats_needed(sample, repeats[0]))):
         repeats += repeat(more)
+    if parts := CrossFit(study, method, repeats).completions:
+        study = replace(study, sample=completed(sample, parts))
     return CrossFit(study, method, repeats)

@@ -38,6 +38,26 @@ class Estimand:
         return inverse_weights(sample.indicators, propensity, self.membership)[:, self.pair]
 
 
+class Overlap(Estimand):
+    """The rows that could have been in any arm, in proportion to 1 / sum(1 / propensity) (Li and
+    Li, 2019). A row's membership is the square of its weight in an arm: that has the right mean,
+    and makes the estimate insensitive to errors in the propensity that defines the population."""
+
+    @classmethod
+    def of(cls, pair: tuple[int, int], sample: Sample, propensity: Array) -> Overlap:
+        inverse = 1 / np.maximum(propensity, 1e-12)
+        shares = inverse / inverse.sum(axis=1, keepdims=True)
+        return cls("ATO", pair, sample.weights[:, None] * shares**2)
+
+    def compared(self, sample: Sample) -> Array:
+        return np.sqrt(self.membership).sum(axis=1) ** 2
+
+    def inverse_weights(self, sample: Sample, propensity: Array) -> Array:
+        # They are bounded by nature. A floor would give weight to rows that are never treated.
+        weights = np.sqrt(self.membership * self.compared(sample)[:, None])
+        return (sample.indicators * weights)[:, self.pair]
+
+
 def named_estimand(name: str, pair: tuple[int, int], sample: Sample) -> Estimand:
     """The ATE, ATT or ATC."""
     membership = np.tile(sample.weights[:, None], sample.n_arms)

@@ -1,4 +1,4 @@
-"""The two ways in which text can leave an effect unidentified."""
+"""The ways in which the data can leave an effect unidentified."""
 
 from __future__ import annotations
 
@@ -7,12 +7,14 @@ import numpy as np
 from dowhy_text.arrays import Array
 from dowhy_text.estimation.leaks import Leak
 from dowhy_text.estimation.nuisances import Predictions
+from dowhy_text.inputs.incomplete import Incomplete
 from dowhy_text.inputs.sample import Sample
 
 NO_OVERLAP = 0.02  # of an arm's share: below this propensity a row has no counterpart in the arm
 MAX_WITHOUT_OVERLAP = 0.25
 GIVEN_AWAY = 0.05  # the share of a binary outcome's variance left when text has given it away
 _GIVEN_AWAY = "the text gives away the outcome, which leaves nothing for treatment to explain"
+_NEVER_SEEN, NO_SUPPORT = "all but certain", "has no support"
 
 
 def lacks_overlap(propensity: Array, shares: Array) -> Array:
@@ -35,7 +37,25 @@ def find_obstacle(
     return _GIVEN_AWAY if given_away else None
 
 
+def share_unseen(sample: Sample, pair: tuple[int, int], members: Array) -> float:
+    """The share of a population whose outcome is all but never seen in rows like theirs."""
+    if not isinstance(outcome := sample.outcome, Incomplete) or outcome.unseen is None:
+        return 0.0
+    return float(np.average(outcome.unseen[:, pair].max(axis=1), weights=members))
+
+
+def never_seen(sample: Sample, share: float) -> str:
+    outcome = sample.outcome
+    assert isinstance(outcome, Incomplete)
+    return (
+        f"for {share:.0%} of the rows in question {outcome.loss_name} is {_NEVER_SEEN}, so their "
+        f"outcome can only be extrapolated. {outcome.cure}"
+    ).removesuffix(".")
+
+
 def not_identified(obstacle: str) -> str:
+    if _NEVER_SEEN in obstacle or NO_SUPPORT in obstacle:  # these name their own cure
+        return f"The effect is not identified, because {obstacle}."
     cure = (
         "keep to rows for which both arms were possible. If several rows belong to one patient, "
         "or are near-copies, name them with groups=."

@@ -10,6 +10,7 @@ import numpy as np
 from dowhy_text.arrays import Array, presence
 from dowhy_text.channels.numbers import quantity_values
 from dowhy_text.estimation.nuisances import Choices
+from dowhy_text.inputs.incomplete import recorded
 from dowhy_text.inputs.sample import Sample
 
 LOPSIDED = 10.0  # the odds ratio at which a wording is taken together with the others
@@ -73,7 +74,7 @@ def _number_leak(sample: Sample, key: str) -> Leak | None:
 
 
 def outcome_leaks(sample: Sample, choices: list[Choices]) -> list[Leak]:
-    if sample.outcome.binary:
+    if (sample := recorded(sample)).outcome.binary:
         keys, values = selected_keys(choices, "phrases"), np.unique(sample.y)
         found = [concept_leak(sample, keys, 1.0 * (sample.y == v), f"{v:g}") for v in values]
     else:

@@ -10,6 +10,7 @@ import numpy as np
 
 from dowhy_text.arrays import Array
 from dowhy_text.channels.base import Finding
+from dowhy_text.estimation.completion import Completion
 from dowhy_text.inputs.sample import Covariates
 from dowhy_text.stored import stored
 from dowhy_text.threads import one_blas_thread
@@ -104,12 +105,14 @@ class Choices:
     phrases_set_aside: list[str] = field(default_factory=list)  # these predict only the treatment
     columns_set_aside: list[int] = field(default_factory=list)  # places in the table
     learners: list[str] = field(default_factory=list)  # those that held-out loss gave a share
+    held_out: Array | None = None  # with one arm: each training row's left-out prediction
 
 
 @dataclass(frozen=True)
 class Trained:
     model: FoldModel
     choices: Choices
+    completion: Completion | None = None  # if the outcome is not seen in every row
 
 
 def predict_new(models: Sequence[FoldModel], covariates: Covariates) -> Predictions:

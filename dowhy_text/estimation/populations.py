@@ -10,7 +10,7 @@ import pandas as pd
 
 from dowhy_text.arrays import Array
 from dowhy_text.estimation.crossfit import CrossFit
-from dowhy_text.estimation.estimand import Estimand, named_estimand
+from dowhy_text.estimation.estimand import Estimand, Overlap, named_estimand
 from dowhy_text.estimation.nuisances import Predictions, predict_new
 from dowhy_text.inputs.sample import Covariates
 
@@ -34,13 +34,13 @@ def _filtered(
     weighted = study.for_sample(membership * 1.0) * study.sample.weights[:, None]
     estimand = Estimand("effect on the chosen rows", pair, weighted)
     members = membership[np.arange(len(data)), arms]
-    if (
-        members != chosen(study.outcome_name, np.random.default_rng(0).permutation(len(data)))
-    ).any():
-        raise ValueError(
-            f"target_units chooses rows by the outcome {study.outcome_name!r} or at random, which "
-            "has no causal meaning. Choose them by what was known before treatment."
-        )
+    shuffled = np.random.default_rng(0).permutation(len(data))
+    for name in filter(data.__contains__, study.outcome_columns):
+        if (members != chosen(name, shuffled)).any():
+            raise ValueError(
+                f"target_units chooses rows by the outcome {name!r} or at random, which has no "
+                "causal meaning. Choose them by what was known before treatment."
+            )
     if not members.any():
         raise ValueError("The target_units function chose no rows. Loosen its condition.")
     return estimand
@@ -80,14 +80,16 @@ def read_estimand(
         return _transported(units, fit, pair)
     if callable(units):
         return _filtered(units, data, fit, pair)
+    if str(units).lower() == "overlap":
+        return Overlap.of(pair, fit.study.sample, fit.predictions.propensity)
     return named_estimand(str(units or "ate").upper(), pair, fit.study.sample)
 
 
 def _check_target(units: object) -> None:
-    named = isinstance(units, str) and units.lower() in ("ate", "att", "atc")
+    named = isinstance(units, str) and units.lower() in ("ate", "att", "atc", "overlap")
     if not (named or units is None or callable(units) or isinstance(units, pd.DataFrame)):
         shown = repr(units) if isinstance(units, str) else f"a {type(units).__name__}"
         raise ValueError(
-            f'target_units is {shown}. Use "ate", "att", "atc", a function that returns a mask of '
-            "rows, or a DataFrame of new rows."
+            f'target_units is {shown}. Use "ate", "att", "atc", "overlap", a function that returns '
+            "a mask of rows, or a DataFrame of new rows."
         )

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import pandas as pd
 
 from dowhy_text.arrays import Array
 from dowhy_text.estimation.folds import find_units
+from dowhy_text.inputs.dose import Doses, read_dose
 from dowhy_text.inputs.groups import read_groups, read_weights
-from dowhy_text.inputs.outcome import read_outcome
+from dowhy_text.inputs.incomplete import Incomplete, Survival
+from dowhy_text.inputs.outcome import Outcome, read_outcome
 from dowhy_text.inputs.sample import Sample
 from dowhy_text.inputs.schema import Reader, Schema, read_confounders
 from dowhy_text.inputs.subjects import find_subjects, first_rows, mean_by_subject
@@ -32,6 +35,15 @@ class Study:
     @property
     def corpus(self) -> Corpus | None:
         return self.sample.covariates.corpus
+
+    @property
+    def dosed(self) -> bool:
+        return isinstance(self.arms, Doses)
+
+    @property
+    def outcome_columns(self) -> list[Hashable]:
+        outcome = self.sample.outcome
+        return [self.outcome_name, *([outcome.event_name] if isinstance(outcome, Survival) else [])]
 
     @property
     def index(self) -> pd.Index:
@@ -65,14 +77,18 @@ def read_study(
     least_rows: int = MIN_ARM_ROWS,
     known: Corpus | None = None,
     weights: object = None,
+    read_y: Callable[[pd.Series], Outcome] = read_outcome,
+    dosed: bool = False,
 ) -> Study:
+    """`dosed` says that the treatment is continuous."""
     parts = confounders, treatment, outcome, groups
     if len({len(part) for part in parts if part is not None}) > 1:
         raise ValueError(
             "The confounders, treatment, outcome and groups differ in their numbers of rows."
         )
-    arms, treated = read_treatment(treatment, least_rows)
-    observed = read_outcome(outcome)
+    read_t = read_dose if dosed else partial(read_treatment, least=least_rows)
+    arms, treated = read_t(treatment)
+    observed = read_y(outcome)
     clusters = None if groups is None else read_groups(groups)
     subjects, index = find_subjects(clusters, treated.arms, observed.values), confounders.index
     weighting = sample_weights(weights, len(index), subjects)
@@ -81,9 +97,16 @@ def read_study(
     if subjects is not None:
         assert groups is not None and clusters is not None
         rows = first_rows(subjects)
-        arms, treated = read_treatment(treatment.iloc[rows], least_rows)
+        arms, treated = read_t(treatment.iloc[rows])
         observed, clusters, index = observed.take(rows), clusters[rows], index[rows]
         schema = replace(schema, subject=groups.name)
     units = find_units(covariates, treated.arms, observed.values, index, clusters)
     sample = Sample(covariates, treated, observed, weighting, units)
+    if (weighed := (weighting > 0) @ treated.indicators).min() < min(least_rows, MIN_ARM_ROWS):
+        raise ValueError(
+            f"sample_weight is zero for all but {weighed.min():.0f} of the rows where {arms.name!r} "
+            f"is {arms.shown[weighed.argmin()]}. Give every arm some weight."
+        )
+    if isinstance(observed, Incomplete):
+        observed.check(sample, arms, outcome.name)
     return Study(confounders, schema, sample, arms, outcome.name, clusters, subjects)

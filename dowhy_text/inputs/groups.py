@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from dowhy_text.arrays import Array
-from dowhy_text.inputs.cells import refuse_containers
+from dowhy_text.inputs.cells import read_cells, refuse_containers
 from dowhy_text.inputs.table import refuse_gaps
 
 
@@ -18,9 +18,11 @@ def read_groups(column: pd.Series) -> Array:
 
 
 def read_weights(weights: object, n: int) -> Array:
+    name = "sample_weight"
+    if isinstance(weights, pd.Series):
+        name += f" {weights.name!r}" * (weights.name not in (None, name))
+        weights = np.nan if (cells := read_cells(weights)) is None else cells.numbers
     values = np.ones(n) if weights is None else np.asarray(weights, float)
     if values.shape != (n,) or not (np.isfinite(values) & (values >= 0)).all() or not values.any():
-        raise ValueError(
-            f"sample_weight must be {n} finite weights, not negative and not all zero."
-        )
+        raise ValueError(f"{name} must be {n} finite weights, not negative and not all zero.")
     return values

@@ -16,6 +16,11 @@ from dowhy_text.stats.regression import loss
 from dowhy_text.stats.wild import fences
 
 ROWS_PER_STRAY = 200
+_MISSING_CURE = (
+    "Leaving such rows out can bias the effect. If the confounders and the treatment explain which "
+    'are missing, pass missing_outcome="at_random" to backdoor.catr, backdoor.ctam or '
+    "backdoor.text_econml."
+)
 
 
 @dataclass(frozen=True)
@@ -68,11 +73,16 @@ def outcome_of(values: Array) -> Outcome:
     return BinaryOutcome(values, (levels[0], levels[1])) if len(levels) == 2 else Outcome(values)
 
 
-def read_outcome(column: pd.Series) -> Outcome:
+def outcome_numbers(column: pd.Series) -> Array:
     if (cells := read_cells(column)) is None:
         raise ValueError(
             f"The outcome {column.name!r} holds labels. Make it a number or a boolean, as in "
             f'df[{column.name!r}] == "yes".'
         )
-    refuse_gaps(column.name, "outcome", ~np.isfinite(cells.numbers))
-    return outcome_of(cells.numbers)
+    return cells.numbers
+
+
+def read_outcome(column: pd.Series) -> Outcome:
+    values = outcome_numbers(column)
+    refuse_gaps(column.name, "outcome", ~np.isfinite(values), _MISSING_CURE)
+    return outcome_of(values)

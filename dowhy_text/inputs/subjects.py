@@ -12,6 +12,7 @@ from dowhy_text.inputs.documents import documents_of
 
 _NEXT_NOTE = " .\n:\n"  # ends the sentence, and with an empty heading the section
 CHANCE_TIES = 0.01  # two rows of a group with the same outcome are one subject if ties are rarer
+BEYOND_CHANCE = 10.0  # times the ties that chance would give: under a tenth are then mistaken
 MOST_SUBJECTS = 0.8  # of the rows: with more, the ties are exceptions
 
 
@@ -24,8 +25,16 @@ def find_subjects(groups: Array | None, arms: Array, outcome: Array) -> Array | 
     n_subjects = subjects.max() + 1
     if n_subjects == len(np.unique(groups)) < len(groups):
         return subjects
-    shares = facts.outcome.iloc[first_rows(subjects)].value_counts(normalize=True)
-    by_design = (shares**2).sum() < CHANCE_TIES and n_subjects < MOST_SUBJECTS * len(groups)
+
+    def pairs(*alike: str) -> float:
+        sizes = facts.groupby(list(alike), dropna=False).size().to_numpy(float)
+        return float(sizes @ (sizes - 1))
+
+    # Rows of different groups show how often outcomes tie by chance: zeros, gaps, whole days.
+    apart = len(groups) * (len(groups) - 1) - pairs("group")
+    chance = (pairs("outcome") - pairs("group", "outcome")) / max(apart, 1)
+    beyond_chance = pairs(*facts) > BEYOND_CHANCE * chance * pairs("group", "arm")
+    by_design = chance < CHANCE_TIES and beyond_chance and n_subjects < MOST_SUBJECTS * len(groups)
     return subjects if by_design else None
 
 

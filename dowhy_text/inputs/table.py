@@ -29,11 +29,13 @@ STRAY = 5.0  # standard deviations beyond the last ordinary value
 MIN_LEVEL_ROWS = 3  # rarer categories are pooled with the commonest
 
 
-def refuse_gaps(name: object, role: str, gaps: Array) -> None:
+def refuse_gaps(
+    name: object, role: str, gaps: Array, cure: str = "Drop those rows or fill them in."
+) -> None:
     if gaps.any():
         raise ValueError(
             f"The {role} {name!r} is missing or infinite in {gaps.sum():,} of {len(gaps):,} rows, "
-            f"the first at position {gaps.argmax()}. Drop those rows or fill them in."
+            f"the first at position {gaps.argmax()}. {cure}"
         )
 
 

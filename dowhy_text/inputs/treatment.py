@@ -40,6 +40,11 @@ class Treatment:
         """From rows x arms, the entry of each row's own arm."""
         return by_arm[np.arange(len(self.arms)), self.arms]
 
+    def residual(self, propensity: Array, treated: int) -> Array:
+        """Rows x any: what the propensity leaves unexplained."""
+        left = self.indicators - propensity
+        return left[:, [treated]] if self.n_arms == 2 else left
+
     def loss(self, propensity: Array, weights: Array) -> float:
         """The negative log-likelihood, in nats."""
         return float(-weights @ np.log(self.own(propensity) + 1e-12))
@@ -79,9 +84,11 @@ def read_treatment(column: pd.Series, least: int = MIN_ARM_ROWS) -> tuple[Arms, 
     codes, distinct = pd.factorize(labels)
     if len(distinct) > MAX_ARMS:
         raise ValueError(
-            f"The treatment {name!r} has {len(distinct):,} values, so it looks continuous. It must "
-            f"have 2 to {MAX_ARMS} arms: bin it with pd.cut. (In DoWhy's unobserved common cause "
-            'refuter, use confounders_effect_on_treatment="binary_flip".)'
+            f"The treatment {name!r} has {len(distinct):,} values, so it looks continuous, but "
+            f"here it must have 2 to {MAX_ARMS} arms. Merge some, as with pd.cut; or if it is a "
+            'dose, make it a number and use backdoor.catr or nuisance_models(family="dml"). (In '
+            "DoWhy's unobserved common cause refuter, use confounders_effect_on_treatment="
+            '"binary_flip".)'
         )
     if len(distinct) < 2:
         raise ValueError(

@@ -16,6 +16,7 @@ from dowhy_text.arrays import Array
 from dowhy_text.inputs.documents import documents_of, text_columns
 from dowhy_text.inputs.outcome import outcome_of
 from dowhy_text.inputs.schema import read_confounders
+from dowhy_text.inputs.treatment import Treatment
 from dowhy_text.integrations.econml.models import training_sample
 from dowhy_text.integrations.econml.shared import SharedCorpus
 from dowhy_text.methods.base import Method
@@ -87,7 +88,7 @@ class _TextModel(BaseEstimator):
         self.schema_, covariates = read_confounders(frame, self.method_, known)
         self.shared_ = SharedCorpus(covariates.corpus)
         sample = training_sample(
-            covariates, np.zeros(len(frame), int), targets[:, 0], sample_weight
+            covariates, Treatment(np.zeros(len(frame), int), 1), targets[:, 0], sample_weight
         )
         if len(sample) < 2:
             raise ValueError("Cannot fit on 1 sample. Give more rows with a weight above zero.")

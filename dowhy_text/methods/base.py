@@ -12,8 +12,12 @@ from sklearn.base import BaseEstimator
 
 from dowhy_text.estimation import scoring
 from dowhy_text.estimation.nuisances import Choices, FoldModel, Nuisances, Trained
+from dowhy_text.inputs.dose import Dose
+from dowhy_text.inputs.incomplete import Incomplete, Survival
 from dowhy_text.inputs.sample import Sample
 from dowhy_text.learners.own import check_learner
+from dowhy_text.methods.dose import train_dose
+from dowhy_text.methods.incomplete import train_incomplete
 from dowhy_text.methods.pipeline import prepare_channels
 from dowhy_text.options import check_choice, check_integer
 from dowhy_text.stats.scores import bootstrap_error
@@ -89,10 +93,34 @@ class Method(BaseEstimator):
             with one_blas_thread():
                 prepare_channels(corpus)
 
+    def check_serves(self, sample: Sample) -> None:
+        """Refuse a kind of study for which the method has no estimator."""
+        dosed, outcome = isinstance(sample.treatment, Dose), sample.outcome
+        if self.preset and (dosed or isinstance(outcome, Incomplete)):
+            raise ValueError(
+                'preset="paper" compares arms on a complete outcome, as the paper does. Without '
+                "it, CATR serves doses, and both methods serve censored and missing outcomes."
+            )
+        if dosed and "matching" in self.scorers():
+            raise ValueError(
+                "The treatment looks continuous, and CTAM matches between arms. Use CATR "
+                "(backdoor.catr), or cut the dose into arms with pd.cut."
+            )
+        if dosed and isinstance(outcome, Survival):
+            raise ValueError(
+                "Survival curves are for arms, and the treatment looks continuous. Cut it into "
+                "arms with pd.cut, or make the outcome the event by the horizon, if that is known."
+            )
+
     def train(self, sample: Sample, seed: Sequence[int] = ()) -> Trained:
         """One joint fit of the propensity and the outcome."""
         from dowhy_text.neural.training import resolve_device
 
+        # The other kinds of study come down to several such fits.
+        if isinstance(sample.outcome, Incomplete):
+            return train_incomplete(sample, partial(self.train, seed=seed), self._switched_off)
+        if isinstance(sample.treatment, Dose):
+            return train_dose(sample, partial(self.train, seed=seed))
         rng = np.random.default_rng(
             None if self.random_state is None else [self.random_state, *seed]
         )

@@ -143,7 +143,8 @@ def train_pipeline(
     pipeline = Pipeline(
         channels, _limits(design, used), outcome, propensity, correction, set_aside, span
     )
-    return pipeline, _choices(selection, pipeline)
+    held_out = attempt.held_out if sample.n_arms == 1 else None
+    return pipeline, replace(_choices(selection, pipeline), held_out=held_out)
 
 
 def _limits(design: Design, used: set[str]) -> dict[str, tuple[float, float]]:

@@ -162,8 +162,7 @@ def audit_fit(
         raise ValueError(
             "This estimate used no text. Name the column to check it against as text=."
         )
-    treatment = sample.indicators - predictions.propensity
-    treatment = treatment[:, [treated]] if sample.n_arms == 2 else treatment
+    treatment = sample.treatment.residual(predictions.propensity, treated)
     # Under weights, it is the weighted residuals that the text should not explain.
     treatment = treatment * sample.weights[:, None]
     outcome = sample.residual(predictions.adjusted) * sample.weights

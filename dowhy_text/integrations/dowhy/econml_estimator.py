@@ -56,7 +56,7 @@ class TextEconMLEstimator(TextEstimator):
     right for "att" and "atc" even if X misses some of the heterogeneity.
     """
 
-    estimation_options = ("n_folds", "n_repeats", "groups", "n_jobs", "progress")
+    estimation_options = tuple(name for name in TextEstimator.estimation_options if name != "score")
 
     def _base_method(self, params: dict[str, Any]) -> Method:
         learner = params.pop("learner", None)
@@ -90,7 +90,14 @@ class TextEconMLEstimator(TextEstimator):
                 f"The text {in_x} cannot be an effect modifier, as the final model needs numbers. "
                 "Turn it into columns with dowhy_text.discover_phrases."
             )
-        fit, sample = super()._cross_fit(study, data), study.sample
+        if study.dosed:
+            raise ValueError(
+                f"The treatment {study.arms.name!r} looks continuous, and backdoor.text_econml "
+                "compares arms. Use backdoor.catr for a dose-response curve, or give a DML learner "
+                'nuisance_models(family="dml") for slopes.'
+            )
+        fit = super()._cross_fit(study, data)
+        sample = fit.study.sample  # with stand-ins for any outcomes that were not seen
         firsts = np.unique(study.for_rows(sample.arms), return_index=True)[1]
         self._labels = np.array(data[study.arms.name].iloc[firsts].tolist())
         order = np.argsort(self._labels)
@@ -108,7 +115,8 @@ class TextEconMLEstimator(TextEstimator):
         if (x := self._modifiers(data)) is not None:
             x = pd.DataFrame(study.for_sample(x.to_numpy()), columns=x.columns)
         w = np.arange(len(sample))[:, None]
-        learner.fit(sample.y, self._labels[sample.arms], X=x, W=w, groups=study.groups)
+        weights = {"sample_weight": sample.weights} if np.ptp(sample.weights) else {}
+        learner.fit(sample.y, self._labels[sample.arms], X=x, W=w, groups=study.groups, **weights)
         self._kept = kept_rows(learner, propensity)
         return fit
 

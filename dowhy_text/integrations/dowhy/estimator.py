@@ -6,8 +6,8 @@ import copy
 import inspect
 import os
 import warnings
-from dataclasses import dataclass, fields, replace
-from typing import Any, ClassVar, Literal, Self
+from dataclasses import fields, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -17,12 +17,15 @@ from dowhy_text.arrays import Array
 from dowhy_text.estimation.bootstrap import Bootstrap
 from dowhy_text.estimation.contrast import Contrast
 from dowhy_text.estimation.crossfit import CrossFit, cross_fit
+from dowhy_text.estimation.dose_contrast import DoseContrast, contrast_of
 from dowhy_text.estimation.estimand import Estimand
 from dowhy_text.estimation.populations import read_estimand
 from dowhy_text.estimation.study import Study, read_study
 from dowhy_text.inputs.documents import as_list, is_free_text
+from dowhy_text.inputs.dose import looks_continuous
 from dowhy_text.inputs.treatment import MIN_ARM_ROWS
 from dowhy_text.integrations.dowhy.estimate import TextEstimate
+from dowhy_text.integrations.dowhy.estimation import Estimation, RowOptions
 from dowhy_text.integrations.dowhy.refits import check_refuter
 from dowhy_text.integrations.dowhy.rows import FittedRows
 from dowhy_text.methods.base import Method
@@ -34,18 +37,6 @@ from dowhy_text.stats.scores import Inference
 from dowhy_text.text.corpus import Corpus
 
 _HOST_OPTIONS = list(inspect.signature(CausalEstimator.__init__).parameters)[2:-1]
-
-
-@dataclass(frozen=True)
-class Estimation:
-    """The options that are not the method's own."""
-
-    n_folds: int = 5
-    n_repeats: int | Literal["auto"] = "auto"
-    groups: Any = None
-    score: str | None = None
-    n_jobs: int | None = None
-    progress: bool = True
 
 
 class TextEstimator(CausalEstimator):
@@ -74,9 +65,7 @@ class TextEstimator(CausalEstimator):
                 f"{name!r} is not an option of {type(method).__name__}.{suggestion(name, known)} "
                 f"The options are {', '.join(known)}."
             )
-        check_integer("n_folds", self.estimation.n_folds, 2)
-        if self.estimation.n_repeats != "auto":
-            check_integer("n_repeats", self.estimation.n_repeats, 1)
+        self.estimation.validate()
         check_choice("score", self.estimation.score, (None, *method.scorers()))
         method.validate()
         if getattr(method, "caliper", None) and self.score_name != "matching":
@@ -88,7 +77,8 @@ class TextEstimator(CausalEstimator):
         self._fit: CrossFit | None = None
         self._contrast: Contrast | None = None
         self._corpus: Corpus | None = None  # refits share the first fit's
-        self._groups: pd.Series | None = None
+        self._row_options = RowOptions()
+        self._original: Study | None = None  # for a refit: the study that is being refuted
         self._is_refit, self._process = False, os.getpid()
 
     def _base_method(self, params: dict[str, Any]) -> Method:
@@ -131,35 +121,42 @@ class TextEstimator(CausalEstimator):
             raise ValueError("There is nothing to adjust for. Give the CausalModel common_causes.")
         return names
 
-    def _read_groups(self, data: pd.DataFrame) -> pd.Series | None:
-        groups = self.estimation.groups
-        if groups is None:
-            return None
-        if np.ndim(groups) == 0:
-            if groups not in data:
-                raise ValueError(
-                    f"groups={groups!r} is not a column.{suggestion(groups, data.columns)}"
-                )
-            return data[groups]
-        if self._groups is None:
-            if np.shape(groups) != (len(data),):
-                raise ValueError(
-                    f"groups must be a column's name, or one label for each of {len(data)} rows."
-                )
-            self._groups = pd.Series(np.array(groups), data.index, name="groups")
-        if self._groups.index.equals(data.index):
-            return self._groups
-        if self._groups.index.has_duplicates:
+    def _read_study(self, data: pd.DataFrame, treatment: Any, outcome: Any) -> Study:
+        own, original, names = self.estimation, self._original, self._confounder_names(data)
+        groups, weights, event = (
+            self._row_options.read(own, option, data)
+            for option in ("groups", "sample_weight", "event")
+        )
+        if event is not None and event.name in names:
             raise ValueError(
-                "Groups cannot follow resampled rows by this index. Give a column's name."
+                f"The event {event.name!r} is part of the outcome. Remove it from the confounders."
             )
-        return self._groups.loc[data.index]
+        if original is not None and outcome != original.outcome_name:
+            event = None  # a refuter's dummy outcome is not a time
+        named = [column.name for column in (weights, event) if column is not None]
+        self.fitted_rows = FittedRows(data, [*names, treatment, outcome, *named])
+        frame = self.fitted_rows.frame
+        study = read_study(
+            frame[names],
+            frame[treatment],
+            frame[outcome],
+            groups,
+            self.method,
+            max(MIN_ARM_ROWS, own.n_folds),
+            self._corpus,
+            weights,
+            own.outcome_reader(event),
+            looks_continuous(frame[treatment]) if original is None else original.dosed,
+        )
+        self.method.check_serves(study.sample)
+        return study
 
     def _cross_fit(self, study: Study, data: pd.DataFrame) -> CrossFit:
         own = self.estimation
         progress = own.progress and not self._is_refit
-        # The papers cross-fit once.
-        n_repeats = 1 if own.n_repeats == "auto" and self.method.preset else own.n_repeats
+        # The papers cross-fit once, and a curve does not rest on the rows of any one band.
+        once = own.n_repeats == "auto" and (self.method.preset or study.dosed)
+        n_repeats = 1 if once else own.n_repeats
         return cross_fit(study, self.method, own.n_folds, n_repeats, own.n_jobs, progress)
 
     def _estimand(
@@ -193,19 +190,9 @@ class TextEstimator(CausalEstimator):
             )
         if self._is_refit:
             check_refuter(is_copy=os.getpid() != self._process)
-        names, groups = self._confounder_names(data), self._read_groups(data)
-        rows = FittedRows(data, [*names, *treatment, *outcome])
-        study = read_study(
-            rows.frame[names],
-            rows.frame[treatment[0]],
-            rows.frame[outcome[0]],
-            groups,
-            self.method,
-            max(MIN_ARM_ROWS, self.estimation.n_folds),
-            self._corpus,
-        )
+        self._fit = None  # a fit that fails must not leave the last one to answer for its rows
+        study = self._read_study(data, treatment[0], outcome[0])
         self._fit, self._corpus = self._cross_fit(study, data), study.corpus
-        self.fitted_rows = rows
         return self
 
     def estimate_effect(
@@ -230,7 +217,8 @@ class TextEstimator(CausalEstimator):
         pair = self._fit.study.arms.pair(treatment_value, control_value)
         self.update_input(treatment_value, control_value, target_units)
         estimand = self._estimand(target_units, data, self._fit, pair)
-        self._contrast = Contrast(self._fit, estimand, self.score_name)
+        values = treatment_value, control_value
+        self._contrast = contrast_of(self._fit, estimand, self.score_name, values)
         self._bootstrap = Bootstrap(self._contrast, self.estimation.n_jobs)
         # DoWhy reuses an estimator for other targets, so each estimate keeps a copy of its own.
         estimate = TextEstimate(data, self._contrast, copy.copy(self))
@@ -261,6 +249,7 @@ class TextEstimator(CausalEstimator):
             check_refutable(self._contrast.inference.value)
             # Other folds would move the refits away from the estimate, and so seem to refute it.
             new.estimation = replace(self.estimation, n_repeats=len(self._contrast.fit.repeats))
+            new._original = self._contrast.fit.study
         new._target_estimand, new._is_refit = identified_estimand, True
         new._significance_test, new._effect_strength_eval = (
             test_significance,
@@ -314,12 +303,14 @@ class TextEstimator(CausalEstimator):
         )
 
     def _do(self, x: Any, data_df: pd.DataFrame | None = None) -> float:
-        """The mean outcome with everyone, or the rows of `data_df`, in arm `x`."""
+        """The mean outcome with everyone, or the rows of `data_df`, in arm `x` or at that dose."""
         fit = self.contrast.fit
         arm = fit.study.arms.code(x, "x")
         pair = (arm, (arm + 1) % fit.study.sample.n_arms)
         estimand = self._estimand(data_df, fit.study.confounders, fit, pair)
-        contrast = Contrast(fit, estimand, self.score_name)
+        contrast = replace(self.contrast, estimand=estimand)
+        if isinstance(contrast, DoseContrast):
+            contrast = replace(contrast, doses=(contrast.bands.dose(x, "x"),) * 2)
         return np.nan if contrast.obstacle else contrast.arm_mean(0).value
 
 

@@ -10,16 +10,17 @@ import numpy as np
 import pandas as pd
 
 from dowhy_text.arrays import Array
-from dowhy_text.estimation.contrast import Contrast
 from dowhy_text.estimation.crossfit import CrossFit, Repeat
+from dowhy_text.estimation.dose_contrast import contrast_of
 from dowhy_text.estimation.nuisances import Predictions
 from dowhy_text.estimation.populations import read_estimand
 from dowhy_text.estimation.study import Study, sample_weights
+from dowhy_text.inputs.dose import Dose, Doses
 from dowhy_text.inputs.groups import read_groups
 from dowhy_text.inputs.outcome import read_outcome
 from dowhy_text.inputs.sample import Sample
 from dowhy_text.inputs.subjects import first_rows
-from dowhy_text.inputs.treatment import read_treatment
+from dowhy_text.inputs.treatment import Treatment, read_treatment
 from dowhy_text.integrations.econml.models import OutcomeModel, as_frame, fingerprint
 from dowhy_text.integrations.econml.trimming import kept_rows, trimmed
 from dowhy_text.results.audit import Audit, audit_fit, check_refutable
@@ -95,7 +96,8 @@ def explain(
     """The `rationale`, `diagnostics` and `refutation` of a fitted learner, with no new training.
 
     Pass the data and any `sample_weight` that it was fitted on, since a learner does not keep its
-    data. `T0` and `T1` are the arms to compare, by default the learner's first two.
+    data. `T0` and `T1` are the arms to compare, by default the learner's first two; or the doses,
+    by default the quartiles.
     """
     iterations = fold_models(learner)
     first = iterations[0][0]
@@ -114,7 +116,12 @@ def explain(
     outcome = _series(Y, "Y")
     if getattr(learner, "discrete_outcome", False):
         outcome = outcome == np.unique(outcome)[-1]
-    arms, treatment = read_treatment(_series(T, "T"))
+    treatment: Treatment
+    if isinstance(arms := first.arms_, Doses):
+        column = _series(T, "T")
+        arms, treatment = replace(arms, name=column.name), arms.treatment(column.to_numpy(float))
+    else:
+        arms, treatment = read_treatment(_series(T, "T"))
     clusters = None if groups is None else read_groups(_series(groups, "groups"))
     subjects = first.subjects_.of(frame)
     covariates, n = schema.covariates(frame, first.shared_.corpus, subjects), len(frame)
@@ -134,7 +141,10 @@ def explain(
     study = Study(frame, schema, sample, arms, outcome.name, clusters, subjects)
     fit = CrossFit(study, first.method, [_repeat(models, study) for models in iterations])
     control, treated = (arms.labels[code] for code in first.joint_.order[:2])
-    pair = arms.pair(treated if T1 is None else T1, control if T0 is None else T0)
+    if isinstance(treatment, Dose):
+        control, treated = np.quantile(treatment.values, [0.25, 0.75])
+    values = treated if T1 is None else T1, control if T0 is None else T0
+    pair = arms.pair(*values)
     kept = kept_rows(learner, _served_propensity(learner, iterations, fit))
     estimand = trimmed(read_estimand("ate", frame, fit, pair), study.for_sample(1.0 * kept))
-    return Explanation(Contrast(fit, estimand, "aipw"))
+    return Explanation(contrast_of(fit, estimand, "aipw", values))

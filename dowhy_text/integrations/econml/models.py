@@ -22,17 +22,20 @@ import pandas as pd
 from econml.sklearn_extensions.model_selection import SingleModelSelector
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
 from sklearn.exceptions import NotFittedError
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.utils.metaestimators import available_if
 
 from dowhy_text.arrays import Array
 from dowhy_text.estimation.folds import find_units
 from dowhy_text.estimation.nuisances import Predictions, Trained
 from dowhy_text.estimation.study import read_study
+from dowhy_text.inputs.dose import Doses
 from dowhy_text.inputs.groups import read_groups, read_weights
 from dowhy_text.inputs.outcome import read_outcome
 from dowhy_text.inputs.sample import Covariates, Sample
 from dowhy_text.inputs.schema import Schema
 from dowhy_text.inputs.subjects import first_rows, mean_by_subject
-from dowhy_text.inputs.treatment import Treatment
+from dowhy_text.inputs.treatment import MAX_ARMS, Treatment
 from dowhy_text.integrations.econml.shared import (
     SharedCorpus,
     Subjects,
@@ -69,6 +72,7 @@ class Joint:
     order: Array  # the model's number for each of EconML's arms
     shares: Array
     width: int
+    centres: Array | None = None  # of the bands, if the treatment is continuous
 
     def predict(self, frame: pd.DataFrame) -> Predictions:
         if frame.shape[1] != self.width:
@@ -80,7 +84,8 @@ class Joint:
         if last is None or last[0]() is not self or not last[1].equals(frame):
             covariates = self.schema.covariates(frame, self.shared.corpus, self.subjects.of(frame))
             found = self.trained.model.predict(covariates)
-            found = replace(found, propensity=bounded(found.propensity, self.shares))
+            if self.centres is None:  # a floor would draw the expected dose to the middle
+                found = replace(found, propensity=bounded(found.propensity, self.shares))
             last = _waiting.predicted = weakref.ref(self), frame.copy(), found
         return last[2]
 
@@ -114,6 +119,8 @@ class _Nuisance(BaseEstimator, SingleModelSelector):
 
 
 class PropensityModel(ClassifierMixin, _Nuisance):
+    dosed_ = False
+
     def train(
         self, is_selecting: bool, folds: Any, X: Any, y: Any, groups: Any = None, **kwargs: Any
     ) -> Self:
@@ -122,11 +129,11 @@ class PropensityModel(ClassifierMixin, _Nuisance):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Leaves the treatment for the outcome model, which does the training."""
         self.__dict__.pop("joint_", None)
-        treatment = pd.Series(np.ravel(y), name="T")
         if np.size(y) != len(X):
             raise ValueError(
-                "T must be one discrete column. For DML, pass discrete_treatment=True."
+                "T must be one column. For arms in a DML learner, pass discrete_treatment=True."
             )
+        treatment = pd.Series(np.ravel(y), name="T")
         self.classes_ = np.unique(treatment)
         _waiting.fit = self, as_frame(X), treatment
         return self
@@ -137,6 +144,32 @@ class PropensityModel(ClassifierMixin, _Nuisance):
 
     def predict(self, X: Any) -> Array:
         return self.classes_[self.predict_proba(X).argmax(axis=1)]
+
+
+class TreatmentModel(PropensityModel):
+    """For the DML family, in which it becomes a regressor if the treatment is continuous."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        super().fit(X, y)
+        # EconML does not say which it is, but it numbers arms 0, 1, ... as integers.
+        values, kind = self.classes_, self.classes_.dtype.kind
+        numbered = kind in "iu" and values[0] == 0 and values[-1] == len(values) - 1 < MAX_ARMS
+        self.dosed_ = kind in "iuf" and not numbered
+        self.classes_ = values[:0] if self.dosed_ else values
+        return self
+
+    @available_if(lambda self: not self.dosed_)
+    def predict_proba(self, X: Any) -> Array:
+        return super().predict_proba(X)
+
+    def predict(self, X: Any) -> Array:
+        if not self.dosed_:
+            return super().predict(X)
+        return self._joint.predict(as_frame(X)).propensity @ self._joint.centres
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        judge = r2_score if self.dosed_ else accuracy_score
+        return float(judge(y, self.predict(X), sample_weight=sample_weight))
 
 
 class OutcomeModel(_Nuisance):
@@ -176,14 +209,14 @@ class OutcomeModel(_Nuisance):
         # The list is EconML's copy. Arrays of our own in it die with the fit, while those of a
         # `cv` list live on in the learner.
         folds[:] = [(np.array(train), np.array(test)) for train, test in folds]
-        self._read(frame, treatment, y, weights, groups, folds)
+        self._read(frame, treatment, y, weights, groups, folds, partner.dosed_)
         self.held_out_ = [np.array(test) for _, test in folds]
         self.verdict_ = Verdict(len(folds))
         return self
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         partner, frame, treatment = self._collect(X)
-        self._read(frame, treatment, y, sample_weight, None, [])
+        self._read(frame, treatment, y, sample_weight, None, [], partner.dosed_)
         self.verdict_ = Verdict(n_folds=1)
         return self._fit(partner, frame, treatment, y, sample_weight, None)
 
@@ -195,12 +228,16 @@ class OutcomeModel(_Nuisance):
         weights: Any,
         groups: Any,
         folds: Any,
+        dosed: bool,
     ) -> None:
         """Check the data and read the text. Nothing is fitted to T or Y here."""
         self.method.validate()
         clusters = None if groups is None else pd.Series(np.ravel(groups))
         outcome = outcome_series(y, len(frame))
-        study = read_study(frame, treatment, outcome, clusters, self.method, weights=weights)
+        study = read_study(
+            frame, treatment, outcome, clusters, self.method, weights=weights, dosed=dosed
+        )
+        self.method.check_serves(study.sample)
         self.subjects_ = Subjects(frame, study.subjects, [rows for fold in folds for rows in fold])
         lender = folds[0][1] if folds else None  # the folds die with the fit
         if study.corpus is not None:
@@ -223,13 +260,19 @@ class OutcomeModel(_Nuisance):
         weights: Any,
         groups: Any,
     ) -> Self:
-        order = np.array([self.arms_.code(value, "T") for value in partner.classes_])
-        codes = order[np.searchsorted(partner.classes_, treatment)]
+        arms, centres = self.arms_, None
+        treated: Treatment
+        if isinstance(arms, Doses):
+            order, centres = np.arange(len(arms.centres)), arms.centres
+            treated = arms.treatment(treatment.to_numpy(float))
+        else:
+            order = np.array([arms.code(value, "T") for value in partner.classes_])
+            treated = Treatment(order[np.searchsorted(partner.classes_, treatment)], len(order))
         subjects = self.subjects_.of(frame)
         covariates = self.schema_.covariates(frame, self.shared_.corpus, subjects)
-        sample = training_sample(covariates, codes, y, weights, groups, subjects)
+        sample = training_sample(covariates, treated, y, weights, groups, subjects)
         shares = sample.shares
-        if not shares.all():
+        if not shares.all() and centres is None:
             raise ValueError(
                 "sample_weight is zero for a whole arm of T. Give every arm some weight."
             )
@@ -237,7 +280,14 @@ class OutcomeModel(_Nuisance):
 
         self.verdict_.check(sample, trained)
         self.joint_ = partner.joint_ = Joint(
-            self.schema_, self.shared_, self.subjects_, trained, order, shares, frame.shape[1]
+            self.schema_,
+            self.shared_,
+            self.subjects_,
+            trained,
+            order,
+            shares,
+            frame.shape[1],
+            centres,
         )
         self.outcome_values_ = np.unique(sample.y) if sample.outcome.binary else None
         return self
@@ -290,7 +340,7 @@ def fingerprint(sample: Sample) -> str:
 
 def training_sample(
     covariates: Covariates,
-    arms: Array,
+    treatment: Treatment,
     y: Any,
     weights: Any,
     groups: Any = None,
@@ -300,10 +350,8 @@ def training_sample(
     n = len(covariates)
     clusters = None if groups is None else read_groups(pd.Series(np.ravel(groups), name="groups"))
     outcome = read_outcome(outcome_series(y, n))
-    units = find_units(covariates, arms, outcome.values, pd.RangeIndex(n), clusters)
-    sample = Sample(
-        covariates, Treatment(arms, arms.max() + 1), outcome, read_weights(weights, n), units
-    )
+    units = find_units(covariates, treatment.arms, outcome.values, pd.RangeIndex(n), clusters)
+    sample = Sample(covariates, treatment, outcome, read_weights(weights, n), units)
     if subjects is not None:
         weights = mean_by_subject(sample.weights[:, None], subjects)[:, 0]
         sample = replace(sample.take(first_rows(subjects)), weights=weights)
@@ -315,8 +363,8 @@ def nuisance_models(
 ) -> dict[str, Any]:
     """The two nuisance keywords of an EconML learner, served by one joint fit a fold.
 
-    `family` is "dr" for the DR learners and policies, or "dml" for LinearDML and CausalForestDML
-    with `discrete_treatment=True`. Set `discrete_outcome` as on the learner.
+    `family` is "dr" for the DR learners and policies, or "dml" for LinearDML and CausalForestDML,
+    whose treatment can also be continuous. Set `discrete_outcome` as on the learner.
     """
     check_choice("family", family, ("dr", "dml"))
     method = CATR() if method is None else method
@@ -330,4 +378,5 @@ def nuisance_models(
         )
     pair, outcome = uuid4().hex, OutcomeClassifier if discrete_outcome else OutcomeRegressor
     names = ("model_propensity", "model_regression") if family == "dr" else ("model_t", "model_y")
-    return dict(zip(names, (PropensityModel(pair), outcome(clone(method), pair)), strict=True))
+    propensity = PropensityModel if family == "dr" else TreatmentModel
+    return dict(zip(names, (propensity(pair), outcome(clone(method), pair)), strict=True))

@@ -15,10 +15,12 @@ from dowhy_text.arrays import Array, presence
 from dowhy_text.estimation.identification import find_obstacle, lacks_overlap, not_identified
 from dowhy_text.estimation.leaks import outcome_leaks
 from dowhy_text.estimation.nuisances import Trained
+from dowhy_text.inputs.dose import Dose
 from dowhy_text.inputs.sample import Sample
 from dowhy_text.results.phrase_tables import may_be_named
 from dowhy_text.text.corpus import Corpus
 
+FEW_BANDS_LEFT = 0.7  # with more of its bands ruled out, the confounders all but fix a row's dose
 BEYOND_DOUBT = 0.75  # the share of rows without overlap at which one fold is enough
 
 
@@ -87,8 +89,11 @@ class Verdict:
     def check(self, sample: Sample, trained: Trained) -> None:
         some = sample.take(np.arange(0, len(sample), 1 + len(sample) // 500))
         predictions = trained.model.predict(some.covariates)
+        lacking = lacks_overlap(predictions.propensity, sample.shares)
+        # A slope needs only some spread of doses in each row, and not every dose.
+        stuck = lacking.mean(axis=1) > FEW_BANDS_LEFT
         without_overlap = float(
-            np.mean(lacks_overlap(predictions.propensity, sample.shares).any(axis=1))
+            np.mean(stuck if isinstance(sample.treatment, Dose) else lacking.any(axis=1))
         )
         leaks = outcome_leaks(sample, [trained.choices])
         if obstacle := find_obstacle(some, predictions, without_overlap, leaks):

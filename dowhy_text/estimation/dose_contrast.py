@@ -1,0 +1,199 @@
+"""A dose-response curve, by smoothing the pseudo-outcome of Kennedy, Ma, McHugh and Small (2017)."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from dowhy_text.arrays import Array
+from dowhy_text.estimation.contrast import Contrast
+from dowhy_text.estimation.crossfit import CrossFit
+from dowhy_text.estimation.estimand import Estimand
+from dowhy_text.estimation.identification import (
+    MAX_WITHOUT_OVERLAP,
+    NO_SUPPORT,
+    find_obstacle,
+    lacks_overlap,
+    never_seen,
+    share_unseen,
+)
+from dowhy_text.inputs.dose import Dose, Doses
+from dowhy_text.inputs.treatment import MIN_ARM_ROWS
+from dowhy_text.stats import scores
+from dowhy_text.stats.dose_curve import Smoother
+from dowhy_text.stats.scores import Inference, Score
+
+NEAR = 0.1  # of the span of the bands' centres: rows this close to a dose speak for it
+
+
+@dataclass(frozen=True)
+class DoseContrast(Contrast):
+    """Its `pair` is the two bands in which the doses lie."""
+
+    doses: tuple[float, float]  # the treated dose and the control
+
+    @property
+    def bands(self) -> Doses:
+        assert isinstance(self.fit.study.arms, Doses)
+        return self.fit.study.arms
+
+    @property
+    def dose(self) -> Dose:
+        assert isinstance(self.sample.treatment, Dose)
+        return self.sample.treatment
+
+    @property
+    def labels(self) -> list[str]:
+        return [f"{dose:g}" for dose in self.doses]
+
+    @cached_property
+    def _inside(self) -> Array:
+        """Each row's membership, apart from its sample weight, with a weighted mean of 1."""
+        weights = self.sample.weights
+        return self.members / np.where(weights, weights, 1) * weights.sum() / self.members.sum()
+
+    @cached_property
+    def _stabilised(self) -> list[Array]:
+        """For each repeat: how much commoner a row's dose is overall than in rows like it."""
+        sample = self.sample
+        return [
+            self._inside * (sample.indicators * sample.shares / own.propensity).sum(axis=1)
+            for own in self.scorings
+        ]
+
+    @cached_property
+    def stabilised_weights(self) -> Array:
+        return self.sample.weights * np.mean(self._stabilised, axis=0)
+
+    @cached_property
+    def _pseudo_outcomes(self) -> Array:
+        """Repeats x rows. Their mean at a dose is the curve's value there."""
+        found = []
+        for scoring, weights in zip(self.scorings, self._stabilised, strict=True):
+            predicted = scoring.predictions.adjusted
+            curve = self.dose.own(np.average(predicted, axis=0, weights=self.members)[None])
+            found.append(curve + weights * self.sample.residual(predicted))
+        return np.array(found)
+
+    @cached_property
+    def smoother(self) -> Smoother:
+        target = self._pseudo_outcomes.mean(axis=0)
+        return Smoother.best(self.dose.values, self.sample.weights, target)
+
+    @cached_property
+    def _residuals(self) -> Array:
+        return self.smoother.left_out_residuals(self._pseudo_outcomes.mean(axis=0))
+
+    def mean_at(self, dose: float) -> Score:
+        """The population's mean outcome, had all of it been given this dose."""
+        shares = self.smoother.shares(dose)
+        predicted = self.fit.predictions.adjusted @ self.bands.at(dose)
+        sampling = scores.weighted_mean(predicted, self.members, self.members).influence
+        value = shares @ self._pseudo_outcomes.mean(axis=0)
+        return Score(float(value), len(shares) * shares * self._residuals + sampling)
+
+    def arm_mean(self, side: int) -> Score:
+        return self.mean_at(self.doses[side])
+
+    @cached_property
+    def _shares(self) -> Array:
+        return np.column_stack([self.smoother.shares(dose) for dose in self.doses])
+
+    def near(self, dose: float) -> Array:
+        """A mask of the rows that got about this dose."""
+        return np.abs(self.dose.values - dose) <= NEAR * np.ptp(self.bands.centres)
+
+    @cached_property
+    def weights(self) -> Array:
+        """For the diagnostics: they make the rows near each dose stand for the population."""
+        return np.column_stack([self.near(own) * self.stabilised_weights for own in self.doses])
+
+    @property
+    def allowance(self) -> float:  # type: ignore[override]
+        return 0.0  # nothing is set aside, and nothing extrapolated
+
+    @property
+    def _spread_between_repeats(self) -> float:
+        return float(np.std(self._pseudo_outcomes @ self._shares @ [1, -1]))
+
+    def support(self, dose: float) -> tuple[int, float]:
+        """The population's rows near a dose, and the share of it for which the confounders all
+        but rule that dose out."""
+        lacking = self._lacking[self.bands.band(dose)]
+        return int(np.count_nonzero(self.near(dose) * self.members)), float(lacking)
+
+    @cached_property
+    def _lacking(self) -> Array:
+        new = self.estimand.new_rows
+        lacking = lacks_overlap((new or self.fit.predictions).propensity, self.sample.shares)
+        return np.average(lacking, axis=0, weights=None if new else self.members)
+
+    def obstacle_at(self, dose: float) -> str | None:
+        (rows, lacking), band = self.support(dose), int(self.bands.band(dose))
+        lacks = f"the dose {dose:g} {NO_SUPPORT}"
+        cure = "Compare doses that diagnostics.support shows as supported"
+        if rows < MIN_ARM_ROWS:
+            return f"{lacks}: only {rows} of the rows in question got about that much. {cure}"
+        if lacking > MAX_WITHOUT_OVERLAP:
+            return (
+                f"{lacks}: the confounders all but rule it out for {lacking:.0%} of the rows in "
+                f"question. {cure}, or pass text that records the dose to exclude="
+            )
+        if (unseen := share_unseen(self.sample, (band, band), self.members)) > MAX_WITHOUT_OVERLAP:
+            return never_seen(self.sample, unseen)
+        return self._given_away
+
+    @cached_property
+    def _given_away(self) -> str | None:
+        return find_obstacle(self.sample, self.fit.predictions, 0.0, self.fit.leaks)
+
+    @cached_property
+    def obstacle(self) -> str | None:
+        if not self.members.any():
+            return "the target has no rows"
+        return next(filter(None, map(self.obstacle_at, self.doses)), None)
+
+    def unadjusted_at(self, dose: float) -> Score:
+        weights, y = self.estimand.compared(self.sample), self.sample.y
+        smoother = Smoother(self.dose.values, weights, self.smoother.n_knots)
+        shares = smoother.shares(dose)
+        return Score(float(shares @ y), len(y) * shares * smoother.left_out_residuals(y))
+
+    @cached_property
+    def unadjusted(self) -> Inference:
+        score = self.unadjusted_at(self.doses[0]) - self.unadjusted_at(self.doses[1])
+        return Inference(score.value, scores.standard_error(score.influence, self.fit.study.groups))
+
+    @cached_property
+    def row_effects(self) -> Array:
+        new = self.estimand.new_rows
+        difference = self.bands.at(self.doses[0]) - self.bands.at(self.doses[1])
+        effects = (new or self.fit.predictions).adjusted @ difference
+        effects = effects if new else self.fit.study.for_rows(effects)
+        return np.full(len(effects), np.nan) if self.obstacle else effects
+
+    @property
+    def sensitivity_moments(self) -> tuple[Array, Array]:
+        sample, stabilised = self.sample, np.mean(self._stabilised, axis=0)
+        representer = len(sample) * stabilised * (self._shares @ [1, -1])  # holds a row's weight
+        squares = sample.weights * sample.residual(self.fit.predictions.outcome) ** 2
+        return squares, representer**2 / np.where(sample.weights, sample.weights, 1)
+
+
+def contrast_of(
+    fit: CrossFit, estimand: Estimand, score_name: str, values: tuple[object, object]
+) -> Contrast:
+    """`values` are the user's treatment_value and control_value."""
+    if not isinstance(bands := fit.study.arms, Doses):
+        return Contrast(fit, estimand, score_name)
+    if np.ptp(estimand.membership, axis=1).any():
+        raise ValueError(
+            f"The treatment {bands.name!r} is continuous, so target_units cannot depend on it, as "
+            '"att", "atc" and "overlap" do. Use "ate", a function of the other columns, or new '
+            "rows; or cut the dose into arms with pd.cut."
+        )
+    if score_name != "aipw":
+        raise ValueError(f'A dose-response curve has only score="aipw", not {score_name!r}.')
+    return DoseContrast(fit, estimand, score_name, bands.doses(*values))

@@ -1,0 +1,55 @@
+"""Two arms' means, each by itself and as ratios, with the allowances that their difference has."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dowhy_text.estimation.contrast import Contrast
+from dowhy_text.stats.ratios import Ratio, log_odds_of, log_of
+from dowhy_text.stats.scores import Inference, Score
+
+
+@dataclass(frozen=True)
+class Means:
+    contrast: Contrast
+    treated: Score
+    control: Score
+    unit: float = 1.0  # how far their difference moves when the contrast's effect moves by 1
+
+    @classmethod
+    def of(cls, contrast: Contrast) -> Means:
+        return cls(contrast, contrast.arm_mean(0), contrast.arm_mean(1))
+
+    def as_risks(self, without: float, with_event: float) -> Means:
+        """For an outcome that takes these two values."""
+        span = with_event - without
+        treated, control = (
+            Score((own.value - without) / span, own.influence / span)
+            for own in (self.treated, self.control)
+        )
+        return replace(self, treated=treated, control=control, unit=self.unit / span)
+
+    def _infer(self, scale: Callable[[Score, Score], Score]) -> Inference:
+        contrast = self.contrast
+        # Confounding biases an arm's mean only through the members who are not in that arm.
+        outside = np.abs(contrast.members) @ (1 - contrast.sample.indicators[:, contrast.pair])
+        bias = self.unit * outside / (outside.sum() or 1) * [1, -1]
+        moved = scale(Score(self.treated.value, bias[:1]), Score(self.control.value, bias[1:]))
+        return contrast.infer(scale(self.treated, self.control), float(moved.influence[0]))
+
+    def mean(self, side: int) -> Inference:
+        return self._infer(lambda *means: means[side])
+
+    def difference(self) -> Inference:
+        return self._infer(lambda treated, control: treated - control)
+
+    def ratio(self) -> Ratio:
+        return Ratio(self._infer(lambda treated, control: log_of(treated) - log_of(control)))
+
+    def odds_ratio(self) -> Ratio:
+        return Ratio(
+            self._infer(lambda treated, control: log_odds_of(treated) - log_odds_of(control))
+        )
