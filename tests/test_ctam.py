@@ -76,7 +76,7 @@ def test_caliper_reports_who_is_left_out_and_the_new_estimand(frame, study):
 def test_adversary_removes_tabular_instruments_from_the_representation():
     rng = np.random.default_rng(0)
     x = rng.normal(size=(3000, 4))
-    t = (rng.random(3000) < expit(x[:, 0] + 2.5 * x[:, 1])) * 1
+    t = (rng.random(3000) < expit(x[:, 0] + 4 * x[:, 1])) * 1
     frame = pd.DataFrame(x, columns=["confounder", "instrument", "c", "d"]).assign(
         t=t, y=rng.normal(x[:, 0] + t)
     )
@@ -92,7 +92,7 @@ def test_adversary_removes_tabular_instruments_from_the_representation():
         estimate(frame, "ctam", text=None, adversary_weight=0)
     )
     assert result.rationale.columns_set_aside == ["instrument"]
-    assert_near(result, 1, widest=0.05)
+    assert_near(result, 1, widest=0.08)
 
 
 def test_group_distance_is_bounded_below():

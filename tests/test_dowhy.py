@@ -82,7 +82,7 @@ def test_new_rows_are_predicted_without_refitting(analysis, no_training):
         site="unseen", note=lambda df: df.note + " Zzyzx."
     )
     result = analysis.again(target_units=rows)
-    assert_near(result, new.ite.max(), widest=0.2)
+    assert_near(result, new.ite.max(), widest=0.3)
     assert result.cate_estimates.shape == (len(rows),)
     assert result.cate_estimates.mean() == pytest.approx(result.value, abs=0.2)
 

@@ -120,9 +120,9 @@ def test_ambiguous_columns_are_named(host):
     with pytest.warns(UserWarning, match="looks like a row ID"):
         through(host, frame.assign(row=frame.index + 1000))
     with pytest.raises(ValueError, match="either way round"):
-        through(host, frame.assign(seen=frame.seen.dt.strftime("%d/%m/%Y")))
-    with pytest.raises(ValueError, match="commas or letters"):
-        through(host, frame.assign(dose=[f"{i % 50},5" for i in frame.index]))
+        through(host, frame.assign(seen=[f"{i % 12 + 1}/{i % 7 + 1}/2021" for i in frame.index]))
+    with pytest.raises(ValueError, match="mostly numbers"):
+        through(host, frame.assign(dose=[f"{i % 50},5" if i else "<1" for i in frame.index]))
 
 
 def test_german_compounds():

@@ -33,8 +33,9 @@ def double_ml(frame, result, score):
 
 
 @pytest.mark.parametrize(("target", "score"), [("ate", "ATE"), ("att", "ATTE")])
-def test_effect_and_bounds_agree_with_doubleml(catr, frame, target, score):
-    ours = catr.again(target_units=target)
+def test_effect_and_bounds_agree_with_doubleml(frame, target, score):
+    # DoubleML's interval for the bounds is another approximation, which needs even weights.
+    ours = estimate(frame, exclude=["night", "day"], call={"target_units": target})
     theirs = double_ml(frame, ours, score)
     assert ours.value == pytest.approx(theirs.coef[0], rel=1e-9)
     assert ours.get_standard_error() == pytest.approx(theirs.se[0], rel=1e-9)

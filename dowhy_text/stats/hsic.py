@@ -91,19 +91,19 @@ def phrase_test(
     """Screen on one residual, then test the few survivors on the other, both ways round.
 
     The two residuals are uncorrelated, so the screen costs the test nothing, and Bonferroni's
-    correction has only the survivors to count.
+    correction has only the survivors to count. The screen's own p-value is corrected likewise, for
+    the phrases that do as well on the other residual: a strong instrument brings many of those.
     """
     by_arm = np.array([phrase_z(present, column, clusters) for column in treatment.T])
     z_t = np.take_along_axis(by_arm, np.abs(by_arm).argmax(axis=0)[None], axis=0)[0]
     z_y = phrase_z(present, outcome, clusters)
     p_t, p_y = np.minimum(2 * norm.sf(np.abs(z_t)) * len(by_arm), 1), 2 * norm.sf(np.abs(z_y))
     threshold = SCREEN / max(int(np.count_nonzero(z_y)), 100)
-    p_values = np.ones(len(z_y))
-    for screen, test in ((p_y, p_t), (p_t, p_y)):
-        passed = screen < threshold
-        p_values[passed] = np.minimum(
-            p_values[passed], 2 * passed.sum() * np.maximum(test, screen)[passed]
-        )
+    rivals_t, rivals_y = (
+        np.searchsorted(np.sort(p), np.maximum(p, threshold), "right") for p in (p_t, p_y)
+    )
+    corrected = 2 * np.maximum(rivals_y * p_t, rivals_t * p_y)
+    p_values = np.where(np.minimum(p_t, p_y) < threshold, np.minimum(corrected, 1), 1.0)
     return PhraseEvidence(z_t, z_y, p_values)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
@@ -47,6 +48,7 @@ def _repaired(chunk: str) -> str:
 def readable(text: str, rules: TextRules) -> str:
     """The text as its writer meant it, in one Unicode form."""
     if rules.repair and ("&" in text or not text.isascii()) and _GARBLED.search(text):
+        text = unicodedata.normalize("NFC", text)
         text = " ".join(map(_repaired, text.split(" ")))  # by chunk, as they recur
     return tidy(text)
 
