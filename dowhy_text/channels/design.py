@@ -21,7 +21,7 @@ class Role(Enum):
     OPTIONAL = auto()  # enters if it pays for itself
     CONCEPT = auto()  # made by the search
     RIDGE = auto()  # a block of uncorrelated features, shrunk together if held-out loss wants them
-    SPARSE = auto()  # a block that selection passes over, for a learner to use
+    PASSED = auto()  # passed over by selection, for a learner to use
 
 
 @dataclass(frozen=True)

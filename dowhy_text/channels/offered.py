@@ -1,6 +1,7 @@
 """The channels that every fold offers to selection.
 
-The phrases channel is not among them, because it is what selection makes.
+The phrases and spans channels are not among them, because they are what selection makes. A fold has
+`Meaning` if it reads with the encoder, and `Topics` if not.
 """
 
 from __future__ import annotations
@@ -9,8 +10,17 @@ from dowhy_text.channels.base import Channel
 from dowhy_text.channels.calendar import Calendar
 from dowhy_text.channels.codes import Codes
 from dowhy_text.channels.length import Length
+from dowhy_text.channels.meaning import Meaning
 from dowhy_text.channels.numbers import TextNumbers
 from dowhy_text.channels.table import TableColumns
 from dowhy_text.channels.topics import Topics
 
-CHANNELS: list[type[Channel]] = [TableColumns, Codes, Calendar, TextNumbers, Length, Topics]
+CHANNELS: list[type[Channel]] = [
+    TableColumns,
+    Codes,
+    Calendar,
+    TextNumbers,
+    Length,
+    Topics,
+    Meaning,
+]

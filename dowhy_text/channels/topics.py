@@ -21,10 +21,11 @@ from dowhy_text.text.corpus import Corpus
 from dowhy_text.text.hidden import HiddenKeys
 from dowhy_text.text.tfidf import content_words, weighted
 
-FEATURES, WORDS = "topics/features", "topics/words"
+FEATURES = "topics/features"
+WORDS = "topics/words"  # TF-IDF itself, which only models of format 1 read
 
 MAX_FIT_DOCUMENTS = 20_000  # more would not move the leading axes
-N_AXES = 128  # of TF-IDF; the correction answers for what lies beyond
+N_AXES = 128  # of TF-IDF; the extrapolation answers for what lies beyond
 N_MEANINGS = 48  # axes of the mean pretrained vector
 N_LANDMARKS = 256
 # Documents are compared on the first axes, as later ones are mostly noise. A fade, not a cut,
@@ -73,7 +74,7 @@ class Topics(Channel):
         tfidf, features = self.view(covariates.corpus)
         columns = {
             FEATURES: Column(features[covariates.documents], self.name, Role.RIDGE),
-            WORDS: Column(tfidf[covariates.documents], self.name, Role.SPARSE),
+            WORDS: Column(tfidf[covariates.documents], self.name, Role.PASSED),
         }
         return Design(len(covariates), columns)
 
@@ -122,7 +123,9 @@ def _fit_topics(corpus: Corpus) -> Topics:
     rank = min(N_AXES, max(int(corpus.copies.sum()) // 8, 8), n, len(ids))
     axes = randomized_svd(tfidf, rank, n_iter=3, random_state=0, transpose=False)[2].T
     vectors = corpus.vectors[ids]
-    meanings = vectors @ _principal(tfidf[:2000] @ vectors).components_[: min(N_MEANINGS, rank)].T
+    meanings = (
+        vectors @ principal_axes(tfidf[:2000] @ vectors).components_[: min(N_MEANINGS, rank)].T
+    )
     topics = replace(
         topics, axes=np.ascontiguousarray(axes), meanings=meanings, fading=FADING[:rank]
     )
@@ -136,7 +139,7 @@ def _fit_topics(corpus: Corpus) -> Topics:
         ]
     )
     features = np.hstack(blocks)
-    principal = _principal(features * scales)
+    principal = principal_axes(features * scales)
     kept, centre = principal.explained_variance_ > 1e-6, features.mean(axis=0)
     rotation, precision = (
         (principal.components_[kept] * scales).T,
@@ -150,7 +153,7 @@ def _fit_topics(corpus: Corpus) -> Topics:
     return replace(topics, centre=centre, rotation=rotation, **own)
 
 
-def _principal(matrix: Array) -> PCA:
+def principal_axes(matrix: Array) -> PCA:
     # Centred first, as this solver would lose the small axes to rounding in single precision.
     with np.errstate(invalid="ignore"):  # documents that are all alike have no variance to share
         return PCA(svd_solver="covariance_eigh").fit(matrix - matrix.mean(axis=0))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from dowhy_text.arrays import Array
 from dowhy_text.estimation.crossfit import CrossFit
 from dowhy_text.estimation.estimand import Estimand
+from dowhy_text.estimation.extrapolation import Extrapolation
 from dowhy_text.estimation.identification import find_obstacle, lacks_overlap
 from dowhy_text.estimation.scoring import Scoring
 from dowhy_text.inputs.sample import Sample
@@ -17,8 +18,6 @@ from dowhy_text.stats import scores
 from dowhy_text.stats.regression import slope_weights
 from dowhy_text.stats.scores import Inference, Score
 from dowhy_text.stats.sensitivity import Sensitivity, omitted_variable_bounds
-
-DOUBT = 0.4  # of the bias correction, which extrapolates: this much of it counts as error
 
 
 @dataclass(frozen=True)
@@ -28,6 +27,7 @@ class Contrast:
     fit: CrossFit
     estimand: Estimand
     score_name: str
+    extrapolates: bool = True
 
     @property
     def pair(self) -> tuple[int, int]:
@@ -65,10 +65,22 @@ class Contrast:
         return np.mean(self._weights, axis=0)
 
     def _arm_means(self, side: int) -> list[Score]:
-        return [
+        means = [
             scoring.mean(self.pair[side], weights[:, side], self.members)
             for scoring, weights in zip(self.scorings, self._weights, strict=True)
         ]
+        if self.extrapolation is None:
+            return means
+        shift = self.extrapolation.of_arm(self.pair[side], self.sample, self.members)
+        return [mean + shift for mean in means]
+
+    @property
+    def extrapolation(self) -> Extrapolation | None:
+        return self.fit.extrapolation if self.extrapolates else None
+
+    @cached_property
+    def without_extrapolation(self) -> Contrast:
+        return self if self.extrapolation is None else replace(self, extrapolates=False)
 
     def arm_mean(self, side: int) -> Score:
         """The mean potential outcome of the treated arm (0) or the control (1)."""
@@ -125,7 +137,8 @@ class Contrast:
     @cached_property
     def allowance(self) -> float:
         """The error that does not come from sampling, and so that no resampling shows."""
-        doubt = DOUBT * self._moved_by(self.fit.predictions.correction)
+        shift = self.score.value - self.without_extrapolation.score.value
+        doubt = 0.0 if self.extrapolation is None else self.extrapolation.doubt(shift)
         return float(np.hypot(self._left_by_instruments.value, doubt))
 
     @property
@@ -157,12 +170,14 @@ class Contrast:
     @cached_property
     def row_effects(self) -> Array:
         """One effect for each row of the data, or for each new row."""
+        trend = self.extrapolation
+        shift = 0.0 if trend is None else trend.shifts[list(self.pair)] @ [1, -1]
         if self.estimand.new_rows is not None:
-            effects = self.estimand.new_rows.adjusted[:, self.pair] @ [1, -1]
+            effects = self.estimand.new_rows.adjusted[:, self.pair] @ [1, -1] + shift
         else:
             outcomes = np.mean([scoring.potential_outcomes() for scoring in self.scorings], axis=0)
             effects = np.where(self.left_out, np.nan, outcomes[:, self.pair] @ [1, -1])
-            effects = self.fit.study.for_rows(effects)
+            effects = self.fit.study.for_rows(effects + shift * (trend.reach if trend else 1))
         return np.full(len(effects), np.nan) if self.obstacle else effects
 
     def sensitivity(

@@ -6,12 +6,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, Self
 
 import numpy as np
 from joblib import delayed
 
 from dowhy_text.arrays import Array
+from dowhy_text.estimation.extrapolation import Extrapolation, extrapolate
 from dowhy_text.estimation.folds import assign_folds
 from dowhy_text.estimation.leaks import Leak, outcome_leaks
 from dowhy_text.estimation.nuisances import FoldModel, Predictions, Trained
@@ -20,8 +21,8 @@ from dowhy_text.estimation.study import Study
 from dowhy_text.inputs.sample import Sample
 from dowhy_text.parallel import run_tasks
 from dowhy_text.stats.scores import bounded, effective_size
-from dowhy_text.text.corpus import Corpus
 from dowhy_text.text.hidden import Exclusions
+from dowhy_text.threads import one_blas_thread
 
 # The repeats that an effective size calls for. On simulated notes, a new draw of the folds moved
 # the estimate by a fifth of its standard error above 100 rows, and by up to a half below.
@@ -38,8 +39,10 @@ class Recipe(Protocol):
 
     def exclusions(self) -> Exclusions: ...
 
-    def prepare(self, corpus: Corpus, n_jobs: int | None, progress: bool) -> None:
-        """Do the work that all folds share, so that no worker repeats it."""
+    def what_is_read(self) -> str: ...
+
+    def prepare(self, sample: Sample, n_jobs: int | None, progress: bool) -> Self:
+        """Settle what to read, and do the work that all folds share."""
 
     def train(self, sample: Sample, seed: Sequence[int] = ()) -> Trained: ...
 
@@ -76,6 +79,13 @@ class CrossFit:
     @cached_property
     def predictions(self) -> Predictions:
         return Predictions.mean([repeat.predictions for repeat in self.repeats])
+
+    @cached_property
+    def extrapolation(self) -> Extrapolation | None:
+        if np.mean([own.choices.diffuse for own in self.trained]) < 0.5:
+            return None
+        with one_blas_thread():
+            return extrapolate(self.study.sample, self.predictions)
 
     @cached_property
     def leaks(self) -> list[Leak]:
@@ -116,11 +126,12 @@ def cross_fit(
     sample, rng = study.sample, np.random.default_rng(method.random_state)
 
     def repeat(numbers: range) -> list[Repeat]:
+        nonlocal method
         splits = [
             assign_folds(sample.units, sample.arms, study.arms, n_folds, rng) for _ in numbers
         ]
-        if study.corpus is not None and 0 in numbers:
-            method.prepare(study.corpus, n_jobs, progress)
+        if 0 in numbers:
+            method = method.prepare(sample, n_jobs, progress)
         tasks = [
             delayed(_fit_fold)(method, sample, folds == fold, (number, fold))
             for number, folds in zip(numbers, splits, strict=True)

@@ -27,11 +27,14 @@ class Predictions:
     contributions: dict[str, Array]  # what each source adds to a row's outcome
     representation: Array  # rows x any: the space in which to match
     instruments: Array  # rows x arms but the first: the pull of what was set aside, on each
+    explicit: Array  # rows x any: outcomes and propensities by all but the whole document
+    vectors: Array  # rows x any: what the encoder's selector read
 
     @classmethod
     def plain(cls, propensity: Array, outcome: Array, **contributions: Array) -> Predictions:
         nothing = dict.fromkeys(SOURCES, np.zeros(len(outcome)))
-        rest = nothing | contributions, np.zeros((len(outcome), 0)), 0 * propensity[:, 1:]
+        none = np.zeros((len(outcome), 0))
+        rest = nothing | contributions, none, 0 * propensity[:, 1:], none, none
         return cls(propensity, outcome, np.zeros_like(outcome), *rest)
 
     @property
@@ -104,6 +107,7 @@ class Choices:
     phrases_set_aside: list[str] = field(default_factory=list)  # these predict only the treatment
     columns_set_aside: list[int] = field(default_factory=list)  # places in the table
     learners: list[str] = field(default_factory=list)  # those that held-out loss gave a share
+    diffuse: bool = False  # whether the text seems to hold more than the phrases
 
 
 @dataclass(frozen=True)

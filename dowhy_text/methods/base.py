@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import os
 from collections.abc import Hashable, Iterable, Sequence
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -14,14 +15,15 @@ from dowhy_text.estimation import scoring
 from dowhy_text.estimation.nuisances import Choices, FoldModel, Nuisances, Trained
 from dowhy_text.inputs.sample import Sample
 from dowhy_text.learners.own import check_learner
-from dowhy_text.methods.pipeline import prepare_channels
+from dowhy_text.methods.pipeline import Settings, prepare_channels
+from dowhy_text.methods.probe import calls_for_reading
 from dowhy_text.options import check_choice, check_integer
 from dowhy_text.stats.scores import bootstrap_error
-from dowhy_text.text.corpus import Corpus
 from dowhy_text.text.encoders import EncoderId, load_encoder
 from dowhy_text.text.exclusion import exclusions_of
 from dowhy_text.text.hidden import Exclusions
 from dowhy_text.text.rules import Reading
+from dowhy_text.text.transformer import TransformerEncoder
 from dowhy_text.threads import default_torch_modes, one_blas_thread
 
 TextColumns = Hashable | Sequence[Hashable]
@@ -35,6 +37,9 @@ class Method(BaseEstimator):
     encoder: str | os.PathLike[str]
     exclude: str | Iterable[str] | None
     learner: Any
+    contextual: bool | str
+    fine_tune: bool
+    cache_dir: str | os.PathLike[str] | None
     preset: str | None
     device: str
     random_state: int | None
@@ -43,6 +48,26 @@ class Method(BaseEstimator):
     def title(self) -> str:
         return type(self).__name__ + " (paper preset)" * bool(self.preset)
 
+    @property
+    def reads(self) -> bool:
+        """Whether the pipeline runs the encoder. `prepare` settles "auto"."""
+        return self.preset is None and bool(
+            self.fine_tune or self.contextual not in (False, "auto")
+        )
+
+    def what_is_read(self) -> str:
+        if self.preset is not None:
+            return ""
+        if not self.reads:
+            return "words, phrases and numbers; the encoder was not run"
+        how = ", fine-tuned in each fold" * self.fine_tune
+        return f"words, phrases and numbers; and whole documents, by {os.fspath(self.encoder)}{how}"
+
+    def settings(self) -> Settings:
+        return Settings(
+            self._switched_off, learner=self.learner, reads=self.reads, fine_tune=self.fine_tune
+        )
+
     def validate(self) -> None:
         check_choice("preset", self.preset, (None, "paper"))
         if self.random_state is not None:
@@ -50,6 +75,14 @@ class Method(BaseEstimator):
         if not isinstance(self.encoder, (str, os.PathLike)):
             raise ValueError("encoder must be a Hugging Face model name, a folder or a file.")
         self.exclusions()
+        check_choice("contextual", self.contextual, ("auto", True, False))
+        check_choice("fine_tune", self.fine_tune, (True, False))
+        if self.fine_tune and (self.preset or not self.contextual):
+            raise ValueError('fine_tune=True cannot go with contextual=False or preset="paper".')
+        if self.reads and self.text is None:
+            raise ValueError(
+                "contextual=True and fine_tune=True need a text column, not text=None."
+            )
         check_learner(self.learner)
         if self.preset and self.learner is not None:
             raise ValueError('preset="paper" has only the paper\'s network. Drop it, or learner.')
@@ -66,7 +99,8 @@ class Method(BaseEstimator):
 
     def reading(self) -> Reading:
         encoder = load_encoder(EncoderId(os.fspath(self.encoder)))
-        return Reading(encoder.id, self.exclusions(), str(self.device))
+        cache_dir = None if self.cache_dir is None else os.fspath(self.cache_dir)
+        return Reading(encoder.id, self.exclusions(), str(self.device), cache_dir)
 
     def scorers(self) -> dict[str, scoring.Scorer]:
         """The first is the default."""
@@ -84,15 +118,29 @@ class Method(BaseEstimator):
         error = partial(bootstrap_error, seed=self.random_state)
         return {name: partial(kind, standard_error=error) for name, kind in kinds.items()}
 
-    def prepare(self, corpus: Corpus, n_jobs: int | None, progress: bool) -> None:
-        if self.preset is None:
+    def prepare(self, sample: Sample, n_jobs: int | None, progress: bool) -> Self:
+        """Do the work that all folds share. The result is this method, with "auto" settled."""
+        corpus, settled = sample.covariates.corpus, copy.copy(self)
+        settled.contextual = self.reads
+        if corpus is None or self.preset is not None:
+            return settled
+        with one_blas_thread():
+            prepare_channels(corpus, Settings(self._switched_off))
+            can_read = isinstance(load_encoder(corpus.reading.encoder), TransformerEncoder)
+            if self.contextual == "auto" and can_read and not self.reads:
+                settled.contextual = calls_for_reading(sample, self._switched_off)
+        if settled.reads:
+            corpus.spans.encode_all(n_jobs, progress)
             with one_blas_thread():
-                prepare_channels(corpus)
+                prepare_channels(corpus, settled.settings())
+        return settled
 
     def train(self, sample: Sample, seed: Sequence[int] = ()) -> Trained:
         """One joint fit of the propensity and the outcome."""
         from dowhy_text.neural.training import resolve_device
 
+        if self.contextual == "auto":
+            return self.prepare(sample, None, True).train(sample, seed)
         rng = np.random.default_rng(
             None if self.random_state is None else [self.random_state, *seed]
         )

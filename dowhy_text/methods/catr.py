@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,12 +13,8 @@ from dowhy_text.estimation.nuisances import Choices, Nuisances
 from dowhy_text.inputs.sample import Sample
 from dowhy_text.methods.base import Method, TextColumns
 from dowhy_text.methods.pipeline import Settings, train_pipeline
-from dowhy_text.options import check_choice, check_number
-from dowhy_text.text.corpus import Corpus
+from dowhy_text.options import check_number
 from dowhy_text.text.encoders import DEFAULT_ENCODER
-from dowhy_text.text.rules import Reading
-
-TOKEN_BUDGET = 0.05  # in contextual mode: about five open gates in a note of a hundred words
 
 
 class CATR(Method):
@@ -34,15 +30,17 @@ class CATR(Method):
         Words and phrases that the model may not use.
     learner : scikit-learn regressor, or a (regressor, classifier) pair
         Joins the models of the outcome, and of the treatment, as far as held-out loss wants it.
-    contextual : bool
-        Also train gates on the encoder's token states. Costs a transformer pass over the text.
+    contextual : "auto", True or False
+        Whether the encoder reads the documents. "auto" runs it if the phrases leave evidence.
+    fine_tune : bool
+        Also train the encoder's layers, in each fold.
     preset : None or "paper"
         "paper" trains only the paper's network, on its objective, and bootstraps the errors.
     hsic_weight, sparsity_weight : float
         The weights of the residual-HSIC and sparsity terms.
     token_budget : float or None
-        The prior share of open token gates, for a KL term. None means 0.05 in contextual mode,
-        and the entropy term under the paper preset.
+        The prior share of open gates on the encoder's states, for a KL term. None means 0.12, and
+        the entropy term under the paper preset.
     cache_dir : path or None
         A folder in which to keep token states between runs.
     device : "auto", "cpu", "cuda" or "cuda:N"
@@ -56,7 +54,8 @@ class CATR(Method):
         encoder: str | os.PathLike[str] = DEFAULT_ENCODER,
         exclude: str | Iterable[str] | None = None,
         learner: Any = None,
-        contextual: bool = False,
+        contextual: bool | str = "auto",
+        fine_tune: bool = False,
         preset: str | None = None,
         hsic_weight: float = 1.0,
         sparsity_weight: float = 1.0,
@@ -70,6 +69,7 @@ class CATR(Method):
         self.exclude = exclude
         self.learner = learner
         self.contextual = contextual
+        self.fine_tune = fine_tune
         self.preset = preset
         self.hsic_weight = hsic_weight
         self.sparsity_weight = sparsity_weight
@@ -78,50 +78,38 @@ class CATR(Method):
         self.device = device
         self.random_state = random_state
 
-    @property
-    def reads_context(self) -> bool:
-        return self.contextual or self.preset == "paper"
-
-    @property
-    def title(self) -> str:
-        return super().title + " (contextual)" * (self.contextual and not self.preset)
-
     def validate(self) -> None:
-        check_choice("contextual", self.contextual, (True, False))
         check_number("hsic_weight", self.hsic_weight)
         check_number("sparsity_weight", self.sparsity_weight, positive=self.preset is None)
         if self.token_budget is not None:
             check_number("token_budget", self.token_budget, positive=True, below=1)
         super().validate()
-        if not self.reads_context and (self.token_budget is not None or self.cache_dir is not None):
-            raise ValueError('token_budget and cache_dir need contextual=True or preset="paper".')
-        if self.reads_context and self.text is None:
-            raise ValueError(
-                'contextual=True and preset="paper" need a text column, not text=None.'
-            )
+        unread = not (self.contextual or self.preset)
+        if unread and (self.token_budget is not None or self.cache_dir is not None):
+            raise ValueError("token_budget and cache_dir have no use with contextual=False.")
+        if self.preset and self.text is None:
+            raise ValueError('preset="paper" needs a text column, not text=None.')
 
-    def reading(self) -> Reading:
-        cache_dir = None if self.cache_dir is None else os.fspath(self.cache_dir)
-        return replace(super().reading(), cache_dir=cache_dir)
+    def settings(self) -> Settings:
+        return replace(
+            super().settings(),
+            hsic_weight=self.hsic_weight,
+            sparsity_weight=self.sparsity_weight,
+            token_budget=self.token_budget,
+        )
 
-    def prepare(self, corpus: Corpus, n_jobs: int | None, progress: bool) -> None:
-        if self.reads_context:
-            corpus.states.encode_all(n_jobs, progress)
-        super().prepare(corpus, n_jobs, progress)
+    def prepare(self, sample: Sample, n_jobs: int | None, progress: bool) -> Self:
+        if self.preset and sample.covariates.corpus is not None:
+            sample.covariates.corpus.states.encode_all(n_jobs, progress)
+        return super().prepare(sample, n_jobs, progress)
 
     def _train(
         self, sample: Sample, device: Any, rng: np.random.Generator
     ) -> tuple[Nuisances, Choices]:
+        if self.preset is None:
+            return train_pipeline(sample, self.settings(), device, rng)
         from dowhy_text.methods.catr_network import Penalties, train_token_model
 
-        weights = self.hsic_weight, self.sparsity_weight
-        base, choices, budget = None, Choices(), self.token_budget
-        if self.preset is None:
-            base, choices = train_pipeline(
-                sample, Settings(self._switched_off, *weights, learner=self.learner), device, rng
-            )
-            if not self.contextual:
-                return base, choices
-            budget = budget or TOKEN_BUDGET
-        model, findings = train_token_model(sample, base, Penalties(*weights, budget), device, rng)
-        return model, replace(choices, findings=choices.findings + findings)
+        penalties = Penalties(self.hsic_weight, self.sparsity_weight, self.token_budget)
+        model, findings = train_token_model(sample, penalties, device, rng)
+        return model, Choices(findings)

@@ -1,7 +1,6 @@
 """CATR on contextual token states: the paper's network and its Algorithm 1.
 
-Alone, this is the paper preset. In contextual mode it starts from the pipeline's predictions
-and learns what they miss.
+This is the paper preset. Models of format 1 can also have it on top of a pipeline.
 """
 
 from __future__ import annotations
@@ -158,7 +157,6 @@ def _word_gates(network: TokenNetwork, covariates: Covariates) -> list[Finding]:
 
 def train_token_model(
     sample: Sample,
-    base: Nuisances | None,
     penalties: Penalties,
     device: torch.device,
     rng: np.random.Generator,
@@ -172,19 +170,13 @@ def train_token_model(
     outcome, arms, weights = (
         to_tensor(a, device) for a in (sample.y, sample.indicators, sample.weights)
     )
-    start, noise = None, 1.0
-    if base is not None:
-        predicted = base.predict(covariates)
-        start = to_tensor(_start(predicted, sample.outcome.link), device)
-        noise = float(sample.residual(predicted.outcome).std()) + 1e-3
 
     def losses(rows: Array, generator: torch.Generator | None) -> tuple[Tensor, Tensor]:
         """The rows' total supervised loss, and Equation 1's two penalties."""
         at = to_tensor(rows, device)
-        own_start = None if start is None else start[:, at]
-        logits, linear, arm_logits = network.heads(covariates.take(rows), own_start, generator)
+        logits, linear, arm_logits = network.heads(covariates.take(rows), None, generator)
         factual = (linear * arms[at]).sum(dim=1)
-        supervised = objective.outcome_loss(factual, outcome[at], sample.outcome.binary, noise)
+        supervised = objective.outcome_loss(factual, outcome[at], sample.outcome.binary)
         supervised = supervised + objective.treatment_loss(arm_logits.T, arms[at].T)
         r_t = (arms[at] - arm_logits.softmax(dim=1)).T[1:]
         r_y = outcome[at] - (factual.sigmoid() if sample.outcome.binary else factual)
@@ -205,8 +197,8 @@ def train_token_model(
             [losses(rows, None)[0] for rows in _chunks(np.flatnonzero(held_out))]
         ).sum()
 
-    training.train(network, epochs(), held_out_loss, PATIENCE, keep_start=base is not None)
+    training.train(network, epochs(), held_out_loss, PATIENCE)
 
     learned = bool(network.outcome.weight.any())
-    model = TokenModel(base, training.weights_of(network), sample.outcome.link)
+    model = TokenModel(None, training.weights_of(network), sample.outcome.link)
     return model, _word_gates(network, covariates) if learned else []

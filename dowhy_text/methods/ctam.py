@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -14,7 +15,7 @@ from dowhy_text.estimation.nuisances import Choices, Nuisances
 from dowhy_text.estimation.scoring import Scorer
 from dowhy_text.inputs.sample import Sample
 from dowhy_text.methods.base import Method, TextColumns
-from dowhy_text.methods.pipeline import Settings, train_pipeline
+from dowhy_text.methods.pipeline import train_pipeline
 from dowhy_text.options import check_integer, check_number
 from dowhy_text.text.encoders import DEFAULT_ENCODER
 
@@ -24,7 +25,7 @@ class CTAM(Method):
 
     Parameters
     ----------
-    text, encoder, exclude, learner, device, random_state
+    text, encoder, exclude, learner, contextual, fine_tune, cache_dir, device, random_state
         As for `CATR`.
     preset : None or "paper"
         "paper" uses mean word vectors and one neighbour, without regression adjustment.
@@ -43,11 +44,14 @@ class CTAM(Method):
         encoder: str | os.PathLike[str] = DEFAULT_ENCODER,
         exclude: str | Iterable[str] | None = None,
         learner: Any = None,
+        contextual: bool | str = "auto",
+        fine_tune: bool = False,
         preset: str | None = None,
         n_neighbors: int | None = None,
         caliper: float | None = None,
         adversary_weight: float = 1.0,
         distance_weight: float = 0.1,
+        cache_dir: str | os.PathLike[str] | None = None,
         device: str = "auto",
         random_state: int | None = 0,
     ) -> None:
@@ -55,11 +59,14 @@ class CTAM(Method):
         self.encoder = encoder
         self.exclude = exclude
         self.learner = learner
+        self.contextual = contextual
+        self.fine_tune = fine_tune
         self.preset = preset
         self.n_neighbors = n_neighbors
         self.caliper = caliper
         self.adversary_weight = adversary_weight
         self.distance_weight = distance_weight
+        self.cache_dir = cache_dir
         self.device = device
         self.random_state = random_state
 
@@ -87,7 +94,7 @@ class CTAM(Method):
 
         base, choices, off = None, Choices(whole_document=True), self._switched_off
         if self.preset is None:
-            settings = Settings(off, doubt_table=True, learner=self.learner)
+            settings = replace(self.settings(), doubt_table=True)
             base, choices = train_pipeline(sample, settings, device, rng)
         game = Game(self.adversary_weight, self.distance_weight, played="representation" not in off)
         return train_matching_space(sample, base, game, device, rng), choices

@@ -11,20 +11,24 @@ import numpy as np
 
 from dowhy_text.arrays import Array
 from dowhy_text.channels.base import Channel
-from dowhy_text.channels.design import Design, Role
+from dowhy_text.channels.design import Column, Design, Role
 from dowhy_text.channels.numbers import TextNumbers
 from dowhy_text.channels.offered import CHANNELS
 from dowhy_text.channels.phrases import Phrases
+from dowhy_text.channels.spans import SCORE, VECTORS
 from dowhy_text.channels.table import column_names
 from dowhy_text.estimation.nuisances import Choices, Predictions
 from dowhy_text.inputs.sample import Covariates, Sample
 from dowhy_text.learners.base import Attempt, Predictor, Target
 from dowhy_text.learners.blend import combine, learners_in
 from dowhy_text.learners.correction import fit_correction
+from dowhy_text.learners.flexible import inner_folds
 from dowhy_text.learners.offered import LEARNERS
 from dowhy_text.learners.own import own_fits
 from dowhy_text.learners.prognosis import PROGNOSIS, prognosis, with_prognosis
 from dowhy_text.learners.set_aside import SetAside, fit_set_aside
+from dowhy_text.learners.stack import FROM_WORDS, Stack, stacked
+from dowhy_text.selection.diffuse import is_diffuse
 from dowhy_text.selection.search import Search
 from dowhy_text.selection.select import Selection, select
 from dowhy_text.stored import stored
@@ -40,6 +44,14 @@ class Settings:
     sparsity_weight: float = 1.0
     doubt_table: bool = False
     learner: Any = None  # the user's
+    reads: bool = False  # with the encoder
+    fine_tune: bool = False
+    token_budget: float | None = None
+
+    @property
+    def channels(self) -> list[type[Channel]]:
+        unused = self.off | {"topics" if self.reads else "meaning"}
+        return [kind for kind in CHANNELS if kind.name not in unused]
 
 
 def _transform(channels: list[Channel], covariates: Covariates) -> Design:
@@ -77,7 +89,15 @@ class Pipeline:
             self.propensity.predict(design | prognosis(outcome)), outcome, **contributions
         )
         correction = adjusted.clip(*self.outcome_range) - outcome
-        return replace(plain, correction=correction, instruments=pull)
+        vectors = design[VECTORS] if VECTORS in design.columns else plain.vectors
+        explicit = np.hstack([outcome, plain.propensity])
+        if whole := [channel.name for channel in self.channels if channel.source == "document"]:
+            design = design.silenced(whole)
+            rest = self.outcome.predict(design)
+            explicit = np.hstack([rest, self.propensity.predict(design | prognosis(rest))])
+        return replace(
+            plain, correction=correction, instruments=pull, explicit=explicit, vectors=vectors
+        )
 
     def _contributions(self, design: Design, total: Array) -> dict[str, Array]:
         """Silence the sources in turn, the whole document first, to see what each adds."""
@@ -90,43 +110,68 @@ class Pipeline:
         return found | {"table": total}
 
 
-def prepare_channels(corpus: Corpus) -> None:
+def prepare_channels(corpus: Corpus, settings: Settings) -> None:
     Phrases.prepare(corpus)
-    for channel in CHANNELS:
+    for channel in settings.channels:
         channel.prepare(corpus)
 
 
-def train_pipeline(
+def select_columns(
     sample: Sample, settings: Settings, device: Any, rng: np.random.Generator
-) -> tuple[Pipeline, Choices]:
-    """Train on a standardised sample."""
-    off = settings.off
-
+) -> tuple[Selection, list[Channel]]:
     def gate(search: Search, names: list[str]) -> Phrases:
         from dowhy_text.selection.selector import train_selector
 
         weights = settings.hsic_weight, settings.sparsity_weight
         return train_selector(search, names, *weights, device, rng)
 
+    fitted = [kind.fit(sample) for kind in settings.channels]
+    channels = [channel for channel in fitted if channel is not None]
+    design = _transform(channels, sample.covariates)
+    selection = select(sample, design, gate, settings.doubt_table, settings.off)
+    return selection, channels + ([] if selection.phrases is None else [selection.phrases])
+
+
+def _with_spans(
+    selection: Selection, best: Attempt, settings: Settings, device: Any, rng: np.random.Generator
+) -> tuple[Selection, Attempt, Channel]:
+    """Train the span selector on all of the outcome that the table and the arms leave."""
+    from dowhy_text.selection.span_selector import Terms, train_span_gates
+
+    design, sample = selection.model.design, selection.model.sample
+    rest = best.predictor.predict(design.silenced(FROM_WORDS))
+    terms = Terms(settings.hsic_weight, settings.sparsity_weight, settings.token_budget)
+    given = [rows for _, rows in inner_folds(sample)], terms, settings.fine_tune, device, rng
+    gates, scores = train_span_gates(sample, sample.residual(rest), *given)
+    column = Column(np.nan_to_num(scores), gates.name, Role.PASSED)
+    model = selection.model.with_columns(Design(len(sample), {SCORE: column}))
+    return replace(selection, model=model), Attempt(*stacked(best, design, sample, scores)), gates
+
+
+def train_pipeline(
+    sample: Sample, settings: Settings, device: Any, rng: np.random.Generator
+) -> tuple[Pipeline, Choices]:
+    """Train on a standardised sample."""
+
     def learn(target: Target, selection: Selection) -> Attempt:
         fits = [own.fit for own in LEARNERS if own.target == target and own.name not in off]
         return combine(fits + own_fits(settings.learner, target), selection, target)
 
-    fitted = [kind.fit(sample) for kind in CHANNELS if kind.name not in off]
-    channels = [channel for channel in fitted if channel is not None]
-    design = _transform(channels, sample.covariates)
-
-    selection = select(sample, design, gate, settings.doubt_table, off)
-    design = selection.model.design
-    channels += [] if selection.phrases is None else [selection.phrases]
-
-    attempt = learn("outcome", selection)
-    outcome, told, correction = attempt.predictor, selection, None
-    if "prognosis" not in off:
-        told = with_prognosis(selection, attempt)
+    off, (selection, channels) = settings.off, select_columns(sample, settings, device, rng)
+    attempt, correction = learn("outcome", selection), None
+    if "undersmoothing" not in off:
+        residual = sample.residual(attempt.predictor.predict(selection.model.design))
+        correction = fit_correction(selection, residual)
+    diffuse = "extrapolation" not in off and (settings.reads or is_diffuse(selection.model))
+    read = selection
+    if settings.reads and "span gates" not in off:
+        read, attempt, gates = _with_spans(selection, attempt, settings, device, rng)
+        assert isinstance(attempt.predictor, Stack)
+        channels.append(gates)
+        correction = correction and correction.times(max(1 + attempt.predictor.words_slope, 0))
+    outcome, design = attempt.predictor, read.model.design
+    told = read if "prognosis" in off else with_prognosis(read, attempt)
     propensity = learn("treatment", told).predictor
-    if "correction" not in off:
-        correction = fit_correction(selection, sample.residual(outcome.predict(design)))
 
     set_aside, aside = None, selection.instrument_phrases
     if selection.instruments:
@@ -143,7 +188,7 @@ def train_pipeline(
     pipeline = Pipeline(
         channels, _limits(design, used), outcome, propensity, correction, set_aside, span
     )
-    return pipeline, _choices(selection, pipeline)
+    return pipeline, replace(_choices(selection, pipeline), diffuse=diffuse)
 
 
 def _limits(design: Design, used: set[str]) -> dict[str, tuple[float, float]]:
@@ -168,4 +213,5 @@ def _choices(selection: Selection, pipeline: Pipeline) -> Choices:
     ]
     learners = learners_in(pipeline.outcome) + learners_in(pipeline.propensity)
     aside = selection.phrases_set_aside + numbers
-    return Choices(findings, model.ridge is not None, aside, places, learners)
+    whole = model.ridge is not None or isinstance(pipeline.outcome, Stack)
+    return Choices(findings, whole, aside, places, learners)

@@ -229,6 +229,15 @@ class Diagnostics:
             )
         if not contrast.obstacle:
             found += self._thin_arms() + self._imbalance(quote)
+        shown, plain = contrast.inference, contrast.without_extrapolation.inference
+        if abs(shown.value - plain.value) > plain.std_error:
+            low, high = plain.interval()
+            found.append(
+                "The estimate rests on extrapolation. The text says more about the outcome than "
+                "the models could learn from these rows, so the bias that they leave was estimated "
+                f"and removed. With that, the effect is {shown.value:.3g}. Without it, it is "
+                f"{plain.value:.3g} ({low:.3g} to {high:.3g}), which is probably biased."
+            )
         if contrast.left_out.any():
             found.append(
                 f"The caliper left out {contrast.left_out.sum():,} rows (matches.left_out). The "

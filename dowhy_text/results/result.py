@@ -98,6 +98,7 @@ class Result:
             + f", read together as {len(study.sample):,} subjects" * (study.subjects is not None),
             "Weights": "sample_weight" * bool(np.ptp(study.sample.weights)),
             "Text": ", ".join(map(str, study.schema.text)),
+            "Read": method.what_is_read() if study.schema.text else "",
             "Table": ", ".join(str(column.name) for column in study.schema.table.columns),
             "Models": ", ".join(dict.fromkeys(n for t in fit.trained for n in t.choices.learners)),
             "Constant, so unused": ", ".join(
@@ -176,8 +177,9 @@ class Result:
         top = top[may_be_named(top.channel, top.documents)]
         phrases = {str(name): column.tolist() for name, column in top.items()}
         facts = self.design() | {"Estimand": self.estimand, "Title": self.title}
+        shifts = None if fit.extrapolation is None else fit.extrapolation.shifts
         parts = fit.study.schema, fit.study.arms, contrast.pair, fit.models
-        return FittedModel(*parts, self.inference, contrast.obstacle, facts, phrases)
+        return FittedModel(*parts, self.inference, contrast.obstacle, facts, phrases, shifts)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to one file, for `dowhy_text.load`."""

@@ -28,6 +28,9 @@ class Score:
     value: float
     influence: Array
 
+    def __add__(self, other: Score) -> Score:
+        return Score(self.value + other.value, self.influence + other.influence)
+
     def __sub__(self, other: Score) -> Score:
         return Score(self.value - other.value, self.influence - other.influence)
 

@@ -29,6 +29,7 @@ class FittedModel:
     obstacle: str | None
     facts: dict[str, str]
     phrases: dict[str, list[object]]
+    shifts: Array | None = None  # by arm: what extrapolation adds to its effect against the first
 
     @property
     def summary(self) -> pd.DataFrame:
@@ -60,7 +61,8 @@ class FittedModel:
         pair = self.arms.pair(
             *(self.arms.labels[arm] if value is None else value for value, arm in given)
         )
-        return self._predict(rows).adjusted[:, pair] @ [1, -1]
+        outcomes = self._predict(rows).adjusted + (0 if self.shifts is None else self.shifts)
+        return outcomes[:, pair] @ [1, -1]
 
     def save(self, path: str | os.PathLike[str]) -> None:
         reading = self.schema.reading and replace(

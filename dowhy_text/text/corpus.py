@@ -26,6 +26,7 @@ from dowhy_text.text.tokens import FIRST_WORD, PAUSE, plain_form, tokenise
 from dowhy_text.text.word_vectors import WordVectors
 
 if TYPE_CHECKING:
+    from dowhy_text.text.spans import Spans
     from dowhy_text.text.states import TokenStates
 
 MAX_VOCABULARY = 2_000_000
@@ -208,6 +209,12 @@ class Corpus:
         from dowhy_text.text.states import TokenStates
 
         return TokenStates(self.reading, self.ids, self.lengths, self.spellings)
+
+    @cached_property
+    def spans(self) -> Spans:
+        from dowhy_text.text.spans import Spans
+
+        return Spans(self.reading, self.tokens)
 
     @cached_property
     def whole(self) -> Corpus:

@@ -11,44 +11,68 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from dowhy_text.arrays import Array
+from dowhy_text.text.rules import Reading
 from dowhy_text.text.transformer import TransformerEncoder
 from dowhy_text.threads import default_torch_modes
 
-HALF_PRECISION_DEVICES = ("cuda",)  # where it is the faster
 TOKENS_PER_BATCH = {"cpu": 2048, "cuda": 65536}
 
 
-@default_torch_modes()
-@torch.no_grad()
-def _forward(network: Any, ids: Tensor, mask: Tensor, half: bool) -> Tensor:
-    with torch.autocast(ids.device.type, torch.half, enabled=half):
+def _forward(
+    network: Any, ids: Tensor, mask: Tensor, precision: torch.dtype, learns: bool
+) -> Tensor:
+    mixed = torch.autocast(ids.device.type, precision, enabled=precision != torch.float)
+    with default_torch_modes(), torch.set_grad_enabled(learns), mixed:
         hidden = network(input_ids=ids, attention_mask=mask.long())[0]
-    return hidden.float().masked_fill(~mask[:, :, None], 0)
+        return hidden.float().masked_fill(~mask[:, :, None], 0)
+
+
+def fastest_precision(device: torch.device) -> torch.dtype:
+    """Where bfloat16 is only emulated, it is ten times as slow as single precision."""
+    if device.type == "cuda":
+        return torch.bfloat16 if torch.cuda.is_bf16_supported(False) else torch.half
+    return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float
+
+
+def half_states(states: Tensor, reading: Reading) -> Tensor:
+    if not (states := states.half()).isfinite().all():
+        raise ValueError(
+            f"The encoder {reading.encoder.name!r} gives token states that are too large to keep "
+            'in half precision. Use another encoder, or contextual=False without preset="paper".'
+        )
+    return states
 
 
 def hidden_states(
-    encoder: TransformerEncoder, windows: Sequence[Array | list[int]], device: torch.device
+    encoder: TransformerEncoder,
+    windows: Sequence[Array | list[int]],
+    device: torch.device,
+    tuned: Any = None,
 ) -> Iterator[tuple[list[int], Tensor, Tensor]]:
     """Batches of (positions in `windows`, windows x tokens x width, which tokens are real).
 
     A window holds up to `encoder.max_pieces` pieces, and gains the special tokens here. The states
-    are finite, in single precision, and zero where a window is padded.
+    are finite, in single precision, and zero where a window is padded. A `tuned` copy of the
+    network takes the encoder's place, and passes gradients.
     """
-    network = encoder.checkpoint.network().to(device)
+    network = encoder.checkpoint.network().to(device) if tuned is None else tuned
+    learns = tuned is not None and torch.is_grad_enabled()
     before, after = encoder.splitter.before, encoder.splitter.after
     inputs = [torch.from_numpy(np.r_[before, own, after].astype(np.int64)) for own in windows]
     waiting = sorted(range(len(inputs)), key=lambda w: len(inputs[w]))
-    half = device.type in HALF_PRECISION_DEVICES
+    precision = fastest_precision(device)
+    if learns and precision == torch.half:  # whose gradients underflow
+        precision = torch.float
     while waiting:
         count = max(1, TOKENS_PER_BATCH[device.type] // len(inputs[waiting[-1]]))
         waiting, batch = waiting[:-count], waiting[-count:]
         padded = pad_sequence([inputs[w] for w in batch], batch_first=True, padding_value=-1)
         padded = padded.to(device)
         ids, mask = padded.clamp(min=0), padded >= 0
-        hidden = _forward(network, ids, mask, half)
-        if half and not hidden.isfinite().all():  # some encoders, such as T5, overflow within
-            half = False
-            hidden = _forward(network, ids, mask, half)
+        hidden = _forward(network, ids, mask, precision, learns)
+        if precision == torch.half and not hidden.isfinite().all():  # T5, for one, overflows
+            precision = torch.float
+            hidden = _forward(network, ids, mask, precision, learns)
         if not hidden.isfinite().all():
             raise ValueError(
                 f"The encoder {encoder.id.name!r} gives token states that are NaN or infinite, so "

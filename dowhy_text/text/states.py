@@ -16,8 +16,9 @@ from dowhy_text.arrays import Array
 from dowhy_text.neural.training import resolve_device
 from dowhy_text.parallel import run_tasks
 from dowhy_text.text.encoders import load_encoder
-from dowhy_text.text.hidden_states import hidden_states
+from dowhy_text.text.hidden_states import half_states, hidden_states
 from dowhy_text.text.rules import UNSPACED_SCRIPTS, Reading
+from dowhy_text.text.scopes import spans
 from dowhy_text.text.state_cache import StateCache
 from dowhy_text.text.tokens import FIRST_WORD
 from dowhy_text.text.transformer import TransformerEncoder
@@ -29,7 +30,7 @@ OVERLAP = 24  # tokens of the previous window that give a later one its context
 DOCUMENTS_PER_TASK = {"cpu": 256, "cuda": 2048}
 
 
-def _transformer(reading: Reading) -> TransformerEncoder:
+def transformer_of(reading: Reading) -> TransformerEncoder:
     encoder = load_encoder(reading.encoder)
     if not isinstance(encoder, TransformerEncoder):
         raise ValueError(
@@ -40,7 +41,7 @@ def _transformer(reading: Reading) -> TransformerEncoder:
 
 def _run_encoder(reading: Reading, documents: Sequence[Array]) -> list[Tensor]:
     """Half-precision states for documents of any length."""
-    encoder, device = _transformer(reading), resolve_device(reading.device)
+    encoder, device = transformer_of(reading), resolve_device(reading.device)
     first = len(encoder.splitter.before)
     size = min(MAX_WINDOW - first - len(encoder.splitter.after), encoder.max_pieces)
     overlap = min(OVERLAP, size // 4)
@@ -54,12 +55,7 @@ def _run_encoder(reading: Reading, documents: Sequence[Array]) -> list[Tensor]:
         torch.empty(len(d), encoder.width, dtype=torch.half, device=device) for d in documents
     ]
     for batch, hidden, _ in hidden_states(encoder, windows, device):
-        if not (hidden := hidden.half()).isfinite().all():
-            raise ValueError(
-                f"The encoder {reading.encoder.name!r} gives token states that are too large to "
-                "keep in half precision. Use another encoder, or use neither contextual=True nor "
-                'preset="paper".'
-            )
+        hidden = half_states(hidden, reading)
         for row, w in zip(hidden, batch, strict=True):
             (number, start), length = places[w], len(windows[w])
             skip = overlap if start else 0
@@ -96,7 +92,7 @@ def _budget(device: torch.device) -> float:
 
 def _pieces_by_word(reading: Reading, words: list[str]) -> tuple[Array, Array]:
     """Every word's pieces end to end, and how many each word has."""
-    splitter = _transformer(reading).splitter
+    splitter = transformer_of(reading).splitter
     pieces, owners = splitter.split(words)
     kept = np.ones(len(pieces), bool)
     if not reading.encoder.marker_is_piece:  # the encoder never saw spaces within such scripts
@@ -104,6 +100,14 @@ def _pieces_by_word(reading: Reading, words: list[str]) -> tuple[Array, Array]:
         markers = np.flatnonzero(np.isin(pieces, splitter.markers))
         kept[markers] = [not unspaced.match(words[owner]) for owner in owners[markers]]
     return pieces[kept], np.bincount(owners[kept], minlength=len(words))
+
+
+def pieces_of(reading: Reading, ids: Array, spellings: list[str]) -> tuple[Array, Array]:
+    """A corpus as one run of pieces, and the position of each piece's token."""
+    flat, sizes = _pieces_by_word(reading, [",", ".", ".", *spellings[FIRST_WORD:]])
+    starts = (np.cumsum(sizes) - sizes)[ids]
+    places, tokens = spans(starts, starts + sizes[ids])
+    return flat[places], tokens
 
 
 class TokenStates:
@@ -114,14 +118,11 @@ class TokenStates:
 
     def __init__(self, reading: Reading, ids: Array, lengths: Array, spellings: list[str]) -> None:
         self.reading = reading
-        self.width = _transformer(reading).width
-        flat, sizes = _pieces_by_word(reading, [",", ".", ".", *spellings[FIRST_WORD:]])
-        per_token = sizes[ids]
-        ends = np.cumsum(per_token)
-        shift = (np.cumsum(sizes) - sizes)[ids] - (ends - per_token)
-        cuts = ends[np.cumsum(lengths)[:-1] - 1]
-        self.pieces = np.split(flat[np.repeat(shift, per_token) + np.arange(ends[-1])], cuts)
-        self.words = np.split(np.repeat(ids, per_token), cuts)  # the word of each piece
+        self.width = transformer_of(reading).width
+        pieces, tokens = pieces_of(reading, ids, spellings)
+        cuts = np.searchsorted(tokens, np.cumsum(lengths)[:-1])
+        self.pieces = np.split(pieces, cuts)
+        self.words = np.split(ids[tokens], cuts)  # the word of each piece
         self.lengths = np.array([len(pieces) for pieces in self.pieces])
 
         self.device = resolve_device(self.reading.device)

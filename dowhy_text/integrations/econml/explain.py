@@ -132,7 +132,7 @@ def explain(
         )
 
     study = Study(frame, schema, sample, arms, outcome.name, clusters, subjects)
-    fit = CrossFit(study, first.method, [_repeat(models, study) for models in iterations])
+    fit = CrossFit(study, first.method_, [_repeat(models, study) for models in iterations])
     control, treated = (arms.labels[code] for code in first.joint_.order[:2])
     pair = arms.pair(treated if T1 is None else T1, control if T0 is None else T0)
     kept = kept_rows(learner, _served_propensity(learner, iterations, fit))

@@ -203,8 +203,7 @@ class OutcomeModel(_Nuisance):
         study = read_study(frame, treatment, outcome, clusters, self.method, weights=weights)
         self.subjects_ = Subjects(frame, study.subjects, [rows for fold in folds for rows in fold])
         lender = folds[0][1] if folds else None  # the folds die with the fit
-        if study.corpus is not None:
-            self.method.prepare(study.corpus, None, True)
+        self.method_ = self.method.prepare(study.sample, None, True)
         for concern in describe_giveaways(find_giveaways(study), quote=False):
             warnings.warn(concern, stacklevel=2)
         self.schema_, self.arms_, self.shared_ = (
@@ -233,7 +232,7 @@ class OutcomeModel(_Nuisance):
             raise ValueError(
                 "sample_weight is zero for a whole arm of T. Give every arm some weight."
             )
-        trained = without_rare_findings(self.method.train(sample), covariates.corpus)
+        trained = without_rare_findings(self.method_.train(sample), covariates.corpus)
 
         self.verdict_.check(sample, trained)
         self.joint_ = partner.joint_ = Joint(

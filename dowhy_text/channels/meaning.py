@@ -1,0 +1,113 @@
+"""What a document means, by the encoder's reading of all of it, together with its topics."""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+from scipy.linalg import block_diag, eigh
+from sklearn.cluster import KMeans
+from sklearn.metrics.pairwise import rbf_kernel
+
+from dowhy_text.arrays import Array, unit_rows
+from dowhy_text.channels.base import Channel
+from dowhy_text.channels.design import Column, Design, Role
+from dowhy_text.channels.topics import Topics, principal_axes, topics_of
+from dowhy_text.inputs.sample import Covariates, Sample
+from dowhy_text.stored import stored
+from dowhy_text.text.corpus import Corpus
+
+MAX_FIT_DOCUMENTS = 8_000  # more would not move the landmarks or the axes
+MAX_FEATURES = 600  # each fold's work grows with their square
+MAX_LANDMARKS, DOCUMENTS_PER_LANDMARK = 400, 8
+LEAST_POOLED = 3  # documents in a landmark, so that a saved one is nobody's own
+GAMMA = 1.0  # of the kernel, on unit vectors: unrelated documents keep a likeness of a seventh
+BLOCK_WEIGHTS = (0.6, 0.5, 1.0)  # in a ridge's prior: topics, the vector itself, the kernel
+
+
+def document_vectors(corpus: Corpus) -> Array:
+    return corpus.once(
+        "document vectors", lambda: unit_rows(corpus.once("mean states", corpus.spans.means))
+    )
+
+
+@stored("meaning channel")
+@dataclass(frozen=True)
+class Meaning(Channel):
+    """Uncorrelated features, learned without T or Y. It takes the place of the topics channel."""
+
+    name, source = "meaning", "document"
+
+    topics: Topics
+    mean: Array  # of the documents' vectors
+    landmarks: Array
+    centre: Array
+    rotation: Array
+
+    @classmethod
+    def prepare(cls, corpus: Corpus) -> None:
+        _meaning_of(corpus).view(corpus)
+
+    @classmethod
+    def fit(cls, sample: Sample) -> Meaning | None:
+        corpus = sample.covariates.corpus
+        return (
+            None if corpus is None or not _meaning_of(corpus).rotation.size else _meaning_of(corpus)
+        )
+
+    def transform(self, covariates: Covariates) -> Design:
+        assert covariates.corpus is not None
+        column = Column(self.view(covariates.corpus)[covariates.documents], self.name, Role.RIDGE)
+        return Design(len(covariates), {"meaning/features": column})
+
+    @cached_property
+    def _identity(self) -> str:
+        return hashlib.sha256(self.rotation.tobytes()).hexdigest()
+
+    def blocks(self, corpus: Corpus, documents: Array | slice) -> list[Array]:
+        vectors = unit_rows(document_vectors(corpus)[documents] - self.mean)
+        kernel = rbf_kernel(vectors, self.landmarks, GAMMA)
+        return [self.topics.view(corpus)[1][documents], vectors, kernel]
+
+    def view(self, corpus: Corpus) -> Array:
+        def view() -> Array:
+            features = (np.hstack(self.blocks(corpus, slice(None))) - self.centre) @ self.rotation
+            return features * (corpus.word_totals > 0)[:, None]
+
+        return corpus.once(f"meaning {self._identity}", view)
+
+
+def _meaning_of(corpus: Corpus) -> Meaning:
+    return corpus.once("meaning", partial(_fit_meaning, corpus))
+
+
+def _landmarks(vectors: Array, copies: Array) -> Array:
+    count = min(MAX_LANDMARKS, max(int(copies.sum()) // DOCUMENTS_PER_LANDMARK, 1), len(vectors))
+    clusters = KMeans(count, init="random", n_init=1, max_iter=4, random_state=0).fit(vectors)
+    pooled = np.bincount(clusters.labels_, copies, count) >= LEAST_POOLED
+    return clusters.cluster_centers_[pooled] if pooled.any() else vectors.mean(axis=0)[None]
+
+
+def _fit_meaning(corpus: Corpus) -> Meaning:
+    chosen = np.random.default_rng(0).permutation(len(corpus))[:MAX_FIT_DOCUMENTS]
+    vectors, unset = document_vectors(corpus)[chosen], np.empty(0, np.float32)
+    mean = vectors.mean(axis=0)
+    landmarks = _landmarks(unit_rows(vectors - mean), corpus.copies[chosen])
+    meaning = Meaning(topics_of(corpus), mean, landmarks, unset, unset)
+    if len(chosen) < 2:
+        return meaning
+    blocks = meaning.blocks(corpus, chosen)
+    # Nystrom's map, under which a ridge on the likenesses is a ridge with the kernel itself.
+    values, axes = eigh(rbf_kernel(landmarks, gamma=GAMMA))
+    maps = [np.eye(block.shape[1]) for block in blocks[:2]] + [axes / np.sqrt(values.clip(1e-3))]
+    mapped = [*blocks[:2], blocks[2] @ maps[2].astype(np.float32)]
+    scales = [
+        w / np.sqrt(m.var(axis=0).sum() + 1e-6) for w, m in zip(BLOCK_WEIGHTS, mapped, strict=True)
+    ]
+    principal = principal_axes(np.hstack([s * m for s, m in zip(scales, mapped, strict=True)]))
+    kept = principal.components_[principal.explained_variance_ > 1e-6][:MAX_FEATURES]
+    joined = block_diag(*(s * m for s, m in zip(scales, maps, strict=True)))
+    rotation = (joined @ kept.T).astype(np.float32)
+    return replace(meaning, centre=np.hstack(blocks).mean(axis=0), rotation=rotation)

@@ -1,0 +1,103 @@
+"""How much of an outcome goes with the likeness of documents, at two scales.
+
+The *broad* kernel is that of the topics, which a few thousand rows can learn. The *fine* one is on
+meaning and exact wording, of which they can learn only a part.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import orth
+from sklearn.utils.extmath import randomized_svd
+
+from dowhy_text.arrays import Array, Sparse, unit_rows
+from dowhy_text.channels.topics import topics_of
+from dowhy_text.inputs.sample import Sample
+from dowhy_text.stats.variance_components import Components, fit_components
+from dowhy_text.text.corpus import Corpus
+from dowhy_text.text.tfidf import content_words, weighted
+
+BLOCK_ROWS = 1000  # twice as many cost four times the time, and gain little
+MAX_ROWS = 24_000  # bounds the time and the memory
+MAX_REPEATED = 10  # rows in a unit that may be one case; a larger one is a cluster of cases
+WORDING = 0.45  # the share of exact wording in the fine kernel: about as much as of meaning
+CLEAR = 3.0  # the z-score from which the text is taken to explain anything
+NEGLIGIBLE = 0.25  # of the signal: a fine part that is surely smaller leaves the topics enough
+
+
+def independent_rows(sample: Sample, most: int = MAX_ROWS) -> Array:
+    """Rows of which no two are one case. Copies would look like likeness, and leave no noise."""
+    large = np.bincount(sample.units)[sample.units] > MAX_REPEATED
+    facts = {
+        "unit": sample.units,
+        "text": large * sample.covariates.documents,
+        "y": large * sample.y,
+    }
+    rows = np.flatnonzero(~pd.DataFrame(facts).duplicated().to_numpy() & (sample.weights > 0))
+    return np.sort(np.random.default_rng(0).permutation(rows)[:most])
+
+
+def _wording(corpus: Corpus) -> Sparse:
+    """TF-IDF on the words and pairs that recur."""
+    phrases = corpus.phrases
+    rows = corpus.copies @ phrases.present
+    kept = np.flatnonzero((phrases.settings == "") & (phrases.words[:, 2] == 0) & (rows > 1))
+    return weighted(phrases.present[:, kept], 1 + np.log(corpus.copies.sum() / rows[kept]))
+
+
+def _word_vectors(corpus: Corpus) -> Array:
+    return topics_of(corpus).view(corpus)[0] @ corpus.vectors[content_words(corpus)[0]]
+
+
+def _alike(vectors: Array, rows: Array) -> list[Array]:
+    """Blocks of rows, cut across their main axis so that like documents stay together."""
+    if (count := -(-len(rows) // BLOCK_ROWS)) == 1:
+        return [rows]
+    centred = vectors[rows] - vectors[rows].mean(axis=0)
+    axis = randomized_svd(centred, 1, random_state=0)[2][0]
+    parts = np.split(
+        rows[np.argsort(centred @ axis, kind="stable")], [len(rows) * (count // 2) // count]
+    )
+    return [block for part in parts for block in _alike(vectors, part)]
+
+
+@dataclass(frozen=True)
+class Likeness:
+    components: Components
+
+    @property
+    def matters(self) -> bool:
+        signal, covariance = self.components.variances[:2], self.components.covariance[:2, :2]
+        z = signal / np.sqrt(covariance.diagonal())
+        return bool(max(signal.sum() / np.sqrt(covariance.sum()), *z) > CLEAR)
+
+    @property
+    def goes_beyond_topics(self) -> bool:
+        (broad, fine, _), variance = self.components.variances, self.components.covariance[1, 1]
+        return self.matters and bool(fine + 2 * np.sqrt(variance) > NEGLIGIBLE * (broad + fine))
+
+
+def fit_likeness(sample: Sample, vectors: Array | None, fixed: Array, outcome: Array) -> Likeness:
+    """Beyond the `fixed` columns. Without the encoder's `vectors`, those of words serve."""
+    corpus, documents = sample.covariates.corpus, sample.covariates.documents
+    assert corpus is not None
+    if vectors is None:
+        vectors = corpus.once("mean word vectors", partial(_word_vectors, corpus))[documents]
+    vectors = unit_rows(vectors.astype(np.float32))
+    vectors = unit_rows(vectors - vectors.mean(axis=0))
+    topics = topics_of(corpus).view(corpus)[1][documents]
+    topics = topics / np.float32(np.sqrt(topics.var(axis=0).sum()) + 1e-6)
+    wording = corpus.once("wording", partial(_wording, corpus))[documents]
+    blocks = []
+    for rows in _alike(vectors, np.arange(len(sample))):
+        own, words = vectors[rows], wording[rows]
+        fine = np.float32(1 - WORDING) * np.exp(own @ own.T - 1)
+        fine += np.float32(WORDING) * (words @ words.T).toarray()
+        blocks.append((rows, [topics[rows] @ topics[rows].T, fine]))
+    fixed = np.column_stack([np.ones(len(sample)), fixed])
+    fixed = orth(fixed / (np.linalg.norm(fixed, axis=0) + 1e-300), 1e-5)
+    return Likeness(fit_components(blocks, fixed, outcome - fixed @ (fixed.T @ outcome)))

@@ -1,0 +1,27 @@
+"""Whether the text calls for the encoder: a quick look at what the phrases leave."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from dowhy_text.estimation.extrapolation import MIN_ROWS
+from dowhy_text.estimation.likeness import fit_likeness, independent_rows
+from dowhy_text.inputs.sample import Sample
+from dowhy_text.methods.pipeline import Settings, select_columns
+from dowhy_text.selection.diffuse import is_diffuse
+
+MAX_ROWS = 12_000  # what these cannot show is too slight to be worth the encoder's time
+
+
+def calls_for_reading(sample: Sample, off: frozenset[str]) -> bool:
+    if len(rows := independent_rows(sample, MAX_ROWS)) < MIN_ROWS:
+        return False
+    sample = sample.take(rows).standardised()[0]
+    settings = Settings(off | {"selector", "instruments"})
+    model = select_columns(sample, settings, None, np.random.default_rng(0))[0].model
+    if not is_diffuse(model):
+        return False
+    outcome = model.outcome
+    of_arms = [j for j, term in enumerate(outcome.terms) if model.has_arm(term)]
+    y = model.sample.y - outcome.matrix[:, of_arms] @ outcome.coef[of_arms, 0]
+    return fit_likeness(sample, None, model.treatment.matrix, y).goes_beyond_topics

@@ -1,0 +1,40 @@
+"""A quick sign that the text holds more than its selected phrases."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+
+from dowhy_text.channels.topics import topics_of
+from dowhy_text.selection.joint_model import JointModel
+from dowhy_text.text.corpus import Corpus
+
+# A false alarm costs only the time of the proper test.
+SOME_GAIN, SOME_EVIDENCE = 2.0, 3.0  # held-out nats of the topics; a z-score of all words
+KERNEL_DOCUMENTS = 300  # ninety thousand pairs settle one moment
+
+
+def _mean_square_likeness(corpus: Corpus) -> float:
+    tfidf = topics_of(corpus).view(corpus)[0]
+    tfidf = tfidf[np.random.default_rng(0).permutation(len(corpus))[:KERNEL_DOCUMENTS]]
+    kernel = (tfidf @ tfidf.T).toarray()
+    return float(kernel[~np.eye(len(kernel), dtype=bool)].var()) if len(kernel) > 1 else 0.0
+
+
+def is_diffuse(model: JointModel) -> bool:
+    corpus, documents = model.sample.covariates.corpus, model.sample.covariates.documents
+    if corpus is None or not model.blocks.features.size:
+        return False
+    if model.ridge is not None or model.best_ridge[1] > SOME_GAIN:
+        return True
+    # Do documents that share words share residuals?
+    tfidf, residual = topics_of(corpus).view(corpus)[0][documents], model.outcome.standard[:, 0]
+    pairs = np.sum((tfidf.T @ residual) ** 2) - residual**2 @ (np.diff(tfidf.indptr) > 0)
+    spread = corpus.once("likeness spread", partial(_mean_square_likeness, corpus))
+    spread = (
+        np.sqrt(2 * (spread + max(1 / len(corpus) - 1 / len(documents), 1e-9)))
+        * (residual @ residual)
+        * model.outcome.repeats[0]
+    )
+    return bool(pairs > SOME_EVIDENCE * spread)

@@ -1,0 +1,100 @@
+"""Split an outcome's variance between some kernels and noise, and find slopes within the noise.
+
+The kernels are block-diagonal, so time and memory are linear in the rows.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack
+from scipy.optimize import nnls
+
+from dowhy_text.arrays import Array
+
+MAX_STEPS, SETTLED = 12, 0.5  # the squared z-score of a step that is too small to take
+NOISE_STEP = 0.3  # the most that the noise may fall in a step: Newton's method overshoots
+LEAST_NOISE = 0.05  # of the variance, which keeps the inverses sound in single precision
+
+Block = tuple[Array, list[Array]]  # its rows, and its part of each kernel
+
+
+def _inverse(kernels: Sequence[Array], variances: Array) -> Array:
+    matrix = sum(np.float32(v) * kernel for v, kernel in zip(variances[:-1], kernels, strict=True))
+    assert isinstance(matrix, np.ndarray)
+    matrix.flat[:: len(matrix) + 1] += variances[-1]
+    factor = lapack.spotrf(matrix.T, lower=True, overwrite_a=True)[0]
+    lower = lapack.spotri(factor, lower=True, overwrite_c=True)[0]
+    inverse = lower + lower.T
+    inverse.flat[:: len(inverse) + 1] /= 2
+    return inverse
+
+
+@dataclass(frozen=True)
+class Components:
+    blocks: list[Block]
+    fixed: Array  # orthonormal columns, whose effects are not random
+    variances: Array  # for each kernel, and then the noise
+    covariance: Array  # of those
+    inverses: list[Array]  # by block: of the outcome's covariance
+
+    def solve(self, values: Array) -> Array:
+        """The inverse covariance times some columns, with the fixed effects taken out."""
+        both, p = np.hstack([self.fixed, values]).astype(np.float32), self.fixed.shape[1]
+        solved = np.empty(both.shape)
+        for (rows, _), inverse in zip(self.blocks, self.inverses, strict=True):
+            solved[rows] = inverse @ both[rows]
+        moments = self.fixed.T @ solved
+        return solved[:, p:] - solved[:, :p] @ np.linalg.solve(moments[:, :p], moments[:, p:])
+
+    def noise_weights(self, values: Array) -> Array:
+        """Weights whose product with any variable estimates its noise's covariance with `values`.
+
+        With W the inverse covariance, E[a'Wb] and E[a'WWb] are both linear in the covariances of
+        the signals and of the noises of a and b. This solves the two for the second.
+        """
+        n, noise = len(values), self.variances[-1]
+        first = sum(float(np.trace(own)) for own in self.inverses)
+        second = sum(float(np.square(own).sum(dtype=float)) for own in self.inverses)
+        mix = np.linalg.inv([[n - noise * first, first], [first - noise * second, second]])[1]
+        solved = self.solve(values)
+        return mix[0] * solved + mix[1] * self.solve(solved)
+
+    def unchecked_share(self) -> float:
+        """Of the signal that other rows fail to predict, the share that they could not even if
+        there were no noise. No pair of rows says anything about that part."""
+        tiny = 1e-3 * self.variances[:-1].sum()
+        left = np.zeros(2)
+        for (_, kernels), inverse in zip(self.blocks, self.inverses, strict=True):
+            exact = _inverse(kernels, np.r_[self.variances[:-1], tiny])
+            left += [
+                np.sum(1 / exact.diagonal() - tiny),
+                np.sum(1 / inverse.diagonal() - self.variances[-1]),
+            ]
+        return float(np.clip(left[0] / max(left[1], 1e-9), 0, 1))
+
+
+def fit_components(blocks: list[Block], fixed: Array, outcome: Array) -> Components:
+    """Restricted maximum likelihood by average information, with no variance below zero."""
+    n_kernels, total = len(blocks[0][1]), float(outcome.var()) + 1e-12
+    variances = total * np.r_[np.full(n_kernels, 0.4 / n_kernels), 0.6]
+    for _ in range(MAX_STEPS):
+        inverses = [_inverse(kernels, variances) for _, kernels in blocks]
+        fit = Components(blocks, fixed, variances, np.eye(n_kernels + 1), inverses)
+        solved = fit.solve(outcome[:, None])[:, 0].astype(np.float32)
+        information, score = 1e-6 / total**2 * np.eye(n_kernels + 1), np.zeros(n_kernels + 1)
+        for (rows, kernels), inverse in zip(blocks, inverses, strict=True):
+            pulls = np.column_stack([*(kernel @ solved[rows] for kernel in kernels), solved[rows]])
+            information += pulls.T @ (inverse @ pulls) / 2
+            traces = [*(np.vdot(inverse, kernel) for kernel in kernels), np.trace(inverse)]
+            score += (pulls.T @ solved[rows] - traces) / 2
+        information += 1e-5 * np.diag(information.diagonal())  # kernels can all but coincide
+        root = np.linalg.cholesky(information).T
+        best = nnls(root, root @ variances + np.linalg.solve(root.T, score))[0]
+        step = np.r_[best[:-1], max(best[-1], LEAST_NOISE * total)] - variances
+        if step @ information @ step < SETTLED:
+            break
+        variances = variances + step * min(1, NOISE_STEP * variances[-1] / max(-step[-1], 1e-300))
+    return Components(blocks, fixed, fit.variances, np.linalg.inv(information), inverses)
