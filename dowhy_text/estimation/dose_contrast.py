@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -32,7 +32,7 @@ NEAR = 0.1  # of the span of the bands' centres: rows this close to a dose speak
 class DoseContrast(Contrast):
     """Its `pair` is the two bands in which the doses lie."""
 
-    doses: tuple[float, float]  # the treated dose and the control
+    doses: tuple[float, float] = field(kw_only=True)  # the treated dose and the control
 
     @property
     def bands(self) -> Doses:
@@ -88,11 +88,15 @@ class DoseContrast(Contrast):
 
     def mean_at(self, dose: float) -> Score:
         """The population's mean outcome, had all of it been given this dose."""
-        shares = self.smoother.shares(dose)
-        predicted = self.fit.predictions.adjusted @ self.bands.at(dose)
+        shares, at = self.smoother.shares(dose), self.bands.at(dose)
+        predicted = self.fit.predictions.adjusted @ at
         sampling = scores.weighted_mean(predicted, self.members, self.members).influence
         value = shares @ self._pseudo_outcomes.mean(axis=0)
-        return Score(float(value), len(shares) * shares * self._residuals + sampling)
+        mean = Score(float(value), len(shares) * shares * self._residuals + sampling)
+        if (trend := self.extrapolation) is not None:
+            for band in np.flatnonzero(at):
+                mean += trend.of_arm(band, self.sample, self.members) * at[band]
+        return mean
 
     def arm_mean(self, side: int) -> Score:
         return self.mean_at(self.doses[side])
@@ -109,10 +113,6 @@ class DoseContrast(Contrast):
     def weights(self) -> Array:
         """For the diagnostics: they make the rows near each dose stand for the population."""
         return np.column_stack([self.near(own) * self.stabilised_weights for own in self.doses])
-
-    @property
-    def allowance(self) -> float:  # type: ignore[override]
-        return 0.0  # nothing is set aside, and nothing extrapolated
 
     @property
     def _spread_between_repeats(self) -> float:
@@ -170,7 +170,8 @@ class DoseContrast(Contrast):
     def row_effects(self) -> Array:
         new = self.estimand.new_rows
         difference = self.bands.at(self.doses[0]) - self.bands.at(self.doses[1])
-        effects = (new or self.fit.predictions).adjusted @ difference
+        shifts = 0 if self.extrapolation is None else self.extrapolation.shifts
+        effects = ((new or self.fit.predictions).adjusted + shifts) @ difference
         effects = effects if new else self.fit.study.for_rows(effects)
         return np.full(len(effects), np.nan) if self.obstacle else effects
 
@@ -196,4 +197,4 @@ def contrast_of(
         )
     if score_name != "aipw":
         raise ValueError(f'A dose-response curve has only score="aipw", not {score_name!r}.')
-    return DoseContrast(fit, estimand, score_name, bands.doses(*values))
+    return DoseContrast(fit, estimand, score_name, doses=bands.doses(*values))

@@ -50,7 +50,7 @@ class SurvivalCurves:
             scores.append(
                 [
                     augmented_mean(robust[:, step], predicted[:, arm, step], *weighting)
-                    - Score(-slope * added.value, -slope * added.influence)
+                    + added * slope
                     for step, slope in zip(steps, self._slopes[steps], strict=True)
                 ]
             )

@@ -42,6 +42,7 @@ def _at_doses(model: FoldModel, covariates: Covariates, doses: Array) -> Predict
     ]
 
     def by_dose(arrays: list[Array]) -> Array:
+        """Rows x doses."""
         return np.concatenate(arrays).reshape(len(doses), n).T
 
     contributions = {
@@ -49,7 +50,9 @@ def _at_doses(model: FoldModel, covariates: Covariates, doses: Array) -> Predict
         for source in parts[0].contributions
     }
     outcome = by_dose([part.outcome for part in parts])
-    return Predictions.plain(np.ones_like(outcome), outcome, **contributions)
+    explicit = by_dose([part.explicit[:, 0] for part in parts]).mean(axis=1, keepdims=True)
+    plain = Predictions.plain(np.ones_like(outcome), outcome, **contributions)
+    return replace(plain, explicit=explicit, vectors=parts[0].vectors[:n])
 
 
 def _tilt_features(expected: Array, prognosis: Array) -> Array:
@@ -68,12 +71,13 @@ class DoseNuisances:
     tilt: Array
 
     def predict(self, covariates: Covariates) -> Predictions:
-        expected = self.dose.predict(covariates).outcome
-        found = _at_doses(self.outcome, covariates, self.centres)
+        of_dose = self.dose.predict(covariates)
+        expected, found = of_dose.outcome, _at_doses(self.outcome, covariates, self.centres)
         features = _tilt_features(expected[:, 0], found.outcome.mean(axis=1))
         propensity = softmax(self.tilt[0] + features @ self.tilt[1:], axis=1)
         correction = self.slopes[0] + self.slopes[1] * self.centres + self.slopes[2] * expected
-        return replace(found, propensity=propensity, correction=correction)
+        explicit = np.hstack([found.explicit, of_dose.explicit[:, :1]])
+        return replace(found, propensity=propensity, correction=correction, explicit=explicit)
 
 
 def _left_out(trained: Trained) -> Array:

@@ -29,7 +29,7 @@ LEAST_FOLLOWED = 0.025  # no row stands for more than 40 that were censored
 # The prior variance of a log hazard, shared among its columns; and of an arm's departure from it.
 SHARED_VARIANCE, DEPARTURE_VARIANCE = 4.0, 1.0
 # Only the columns that selection finds are wanted here. The final fit has all of these stages.
-_UNWANTED = {"selector", "instruments", "correction", "prognosis"} | (
+_UNWANTED = {"selector", "instruments", "undersmoothing", "extrapolation", "prognosis"} | (
     {own.name for own in LEARNERS} - {"linear", "logistic"}
 )
 
@@ -39,10 +39,15 @@ def _survival(sample: Sample) -> Survival:
     return sample.outcome
 
 
+def with_martingale(sample: Sample, last: Array, ended: Array) -> Sample:
+    """On these residuals, a linear model's test of a phrase is the log-rank test."""
+    hazards = baseline_hazards(last, ended, sample.arms, sample.weights, last.max() + 1)
+    return replace(sample, outcome=Outcome(ended - cumulative(hazards, last, sample.arms)))
+
+
 @dataclass(frozen=True)
 class _Screen:
-    """Selection for one hazard. Its outcome is the martingale residual, with which a linear
-    model's test of a phrase is the log-rank test."""
+    """Selection for one hazard."""
 
     pipeline: Pipeline
     to_log_hazard: float
@@ -52,9 +57,7 @@ class _Screen:
     def fit(cls, sample: Sample, last: Array, ended: Array, off: frozenset[str]) -> _Screen | None:
         if ended.sum() < MIN_ENDINGS:
             return None
-        hazards = baseline_hazards(last, ended, sample.arms, sample.weights, last.max() + 1)
-        residual = Outcome(ended - cumulative(hazards, last, sample.arms))
-        standard, _, scale = replace(sample, outcome=residual).standardised()
+        standard, _, scale = with_martingale(sample, last, ended).standardised()
         rng = np.random.default_rng(0)
         pipeline, choices = train_pipeline(standard, Settings(off | _UNWANTED), None, rng)
         return cls(pipeline, scale / np.average(ended, weights=sample.weights), choices.findings)

@@ -28,6 +28,12 @@ class Score:
     value: float
     influence: Array
 
+    def __add__(self, other: Score) -> Score:
+        return Score(self.value + other.value, self.influence + other.influence)
+
+    def __mul__(self, factor: float) -> Score:
+        return Score(float(self.value * factor), self.influence * factor)
+
     def __sub__(self, other: Score) -> Score:
         return Score(self.value - other.value, self.influence - other.influence)
 

@@ -139,7 +139,7 @@ def explain(
         )
 
     study = Study(frame, schema, sample, arms, outcome.name, clusters, subjects)
-    fit = CrossFit(study, first.method, [_repeat(models, study) for models in iterations])
+    fit = CrossFit(study, first.method_, [_repeat(models, study) for models in iterations])
     control, treated = (arms.labels[code] for code in first.joint_.order[:2])
     if isinstance(treatment, Dose):
         control, treated = np.quantile(treatment.values, [0.25, 0.75])
