@@ -23,13 +23,14 @@ def without(*stages):
 
 
 class Analysis:
-    def __init__(self, frame, confounders, method="catr", **options):
+    def __init__(self, frame, confounders, method="catr", call=None, **options):
         self.model = CausalModel(frame, "t", "y", common_causes=confounders)
         self.estimand = self.model.identify_effect(optimize_backdoor=True)
         self.estimate = self.model.estimate_effect(
             self.estimand,
             f"backdoor.{method}",
             method_params={"text": _text(confounders), "progress": False} | options,
+            **(call or {}),
         )
 
     def refute(self, name="residual_hsic", **options):

@@ -160,6 +160,12 @@ class Contrast:
         effects = map(self.estimand.scale, self._arm_means(0), self._arm_means(1))
         return float(np.std([effect.value for effect in effects]))
 
+    @property
+    def bias_by_side(self) -> Array:
+        """How a bias of 1 in the effect lies in the two means: in the members outside each arm."""
+        outside = np.abs(self.members) @ (1 - self.sample.indicators[:, self.pair])
+        return outside / (outside.sum() or 1) * [1, -1]
+
     @cached_property
     def inference(self) -> Inference:
         return self.infer(self.score)
@@ -168,6 +174,9 @@ class Contrast:
         """For any figure made from the arms' means. A bias of 1 in the effect is `slope` in it."""
         if self.obstacle or np.isnan(score.value):
             return Inference(np.nan, np.inf)
+        return self._with_error(score, slope)
+
+    def _with_error(self, score: Score, slope: float) -> Inference:
         clusters = self.fit.study.groups
         influence = score.influence + slope * self._left_by_instruments.influence
         error = self.scorings[0].standard_error(influence, clusters)

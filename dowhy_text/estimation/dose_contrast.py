@@ -11,6 +11,7 @@ from dowhy_text.arrays import Array
 from dowhy_text.estimation.contrast import Contrast
 from dowhy_text.estimation.crossfit import CrossFit
 from dowhy_text.estimation.estimand import Estimand
+from dowhy_text.estimation.extrapolation import Extrapolation
 from dowhy_text.estimation.identification import (
     MAX_WITHOUT_OVERLAP,
     NO_SUPPORT,
@@ -86,20 +87,34 @@ class DoseContrast(Contrast):
     def _residuals(self) -> Array:
         return self.smoother.left_out_residuals(self._pseudo_outcomes.mean(axis=0))
 
-    def mean_at(self, dose: float) -> Score:
-        """The population's mean outcome, had all of it been given this dose."""
+    def _mean_at(self, dose: float, trend: Extrapolation | None) -> Score:
         shares, at = self.smoother.shares(dose), self.bands.at(dose)
         predicted = self.fit.predictions.adjusted @ at
         sampling = scores.weighted_mean(predicted, self.members, self.members).influence
         value = shares @ self._pseudo_outcomes.mean(axis=0)
         mean = Score(float(value), len(shares) * shares * self._residuals + sampling)
-        if (trend := self.extrapolation) is not None:
+        if trend is not None:
             for band in np.flatnonzero(at):
                 mean += trend.of_arm(band, self.sample, self.members) * at[band]
         return mean
 
     def arm_mean(self, side: int) -> Score:
-        return self.mean_at(self.doses[side])
+        return self._mean_at(self.doses[side], self.extrapolation)
+
+    def at(self, dose: float) -> Inference:
+        """The population's mean outcome, had all of it been given this dose."""
+        if self.obstacle_at(dose):
+            return Inference(np.nan, np.inf)
+        return self._with_error(self._mean_at(dose, self.extrapolation), self._bias_at(dose))
+
+    def _bias_at(self, dose: float) -> float:
+        """A bias in the slope turns the curve about the mean dose."""
+        middle = np.average(self.dose.values, weights=self.members)
+        return float((dose - middle) / (self.doses[0] - self.doses[1]))
+
+    @property
+    def bias_by_side(self) -> Array:
+        return np.array([self._bias_at(dose) for dose in self.doses])
 
     @cached_property
     def _shares(self) -> Array:

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from dowhy_text.estimation.contrast import Contrast
 from dowhy_text.stats.ratios import Ratio, log_odds_of, log_of
 from dowhy_text.stats.scores import Inference, Score
@@ -33,10 +31,7 @@ class Means:
         return replace(self, treated=treated, control=control, unit=self.unit / span)
 
     def _infer(self, scale: Callable[[Score, Score], Score]) -> Inference:
-        contrast = self.contrast
-        # Confounding biases an arm's mean only through the members who are not in that arm.
-        outside = np.abs(contrast.members) @ (1 - contrast.sample.indicators[:, contrast.pair])
-        bias = self.unit * outside / (outside.sum() or 1) * [1, -1]
+        contrast, bias = self.contrast, self.unit * self.contrast.bias_by_side
         moved = scale(Score(self.treated.value, bias[:1]), Score(self.control.value, bias[1:]))
         return contrast.infer(scale(self.treated, self.control), float(moved.influence[0]))
 

@@ -124,6 +124,12 @@ def recorded(sample: Sample) -> Sample:
     return replace(sample.take(np.flatnonzero(seen)), outcome=outcome_of(values))
 
 
+def seen_rows(sample: Sample) -> Array:
+    """A mask of the rows that `recorded` keeps."""
+    outcome = sample.outcome
+    return outcome.known()[0] if isinstance(outcome, Incomplete) else np.ones(len(sample), bool)
+
+
 def read_missing(column: pd.Series) -> Outcome:
     values = outcome_numbers(column)
     refuse_gaps(column.name, "outcome", np.isinf(values), "Make infinite values missing.")

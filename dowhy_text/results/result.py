@@ -17,6 +17,7 @@ from dowhy_text.results.diagnostics import Diagnostics
 from dowhy_text.results.matches import Matches
 from dowhy_text.results.phrase_tables import may_be_named
 from dowhy_text.results.rationale import Rationale
+from dowhy_text.results.scales import Scales
 from dowhy_text.stats.scores import Inference
 from dowhy_text.stats.sensitivity import Sensitivity
 from dowhy_text.storage.fitted_model import FittedModel
@@ -24,7 +25,7 @@ from dowhy_text.storage.fitted_model import FittedModel
 SAVED_PHRASES = 200
 
 
-class Result:
+class Result(Scales):
     def __init__(self, contrast: Contrast, level: float = 0.95) -> None:
         self.contrast, self.level = contrast, level
 
