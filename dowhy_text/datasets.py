@@ -7,11 +7,14 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy.optimize import brentq
 from scipy.special import expit
 
 from dowhy_text.arrays import Array
+from dowhy_text.inputs.cells import read_cells
 from dowhy_text.inputs.documents import as_list, documents_of
+from dowhy_text.inputs.table import labels_of, refuse_gaps
 from dowhy_text.options import check_choice, check_integer, check_number
 from dowhy_text.text.corpus import Corpus, read_words
 from dowhy_text.text.keys import key_of_label
@@ -24,7 +27,7 @@ class Simulation:
 
     frame: pd.DataFrame
     confounders: list[str]
-    phrases: list[str]  # those that truly confound; empty for topics
+    phrases: list[str]  # those that truly confound; empty for topics and labels
     ite: Array
     propensity: Array
 
@@ -158,11 +161,28 @@ def _random_words(corpus: Corpus, rng: np.random.Generator) -> list[str]:
     return [corpus.spellings[i] for i in rng.choice(ids, 5, replace=False)]
 
 
+def _label_levels(labels: ArrayLike, n: int, rng: np.random.Generator) -> Array:
+    if np.shape(labels) != (n,):
+        raise ValueError(f"labels has shape {np.shape(labels)}. Give one for each of {n} texts.")
+    column = pd.Series(labels, name="labels")
+    cells = None if isinstance(column.dtype, pd.CategoricalDtype) else read_cells(column)
+    if cells is None:
+        codes, names = pd.factorize(labels_of(column), sort=True)
+        levels = np.where(names == "", np.nan, rng.normal(size=len(names)))[codes]
+    else:
+        levels = cells.numbers
+    refuse_gaps("labels", "argument", ~np.isfinite(levels))
+    if not np.ptp(levels):
+        raise ValueError("labels are all the same, so they cannot confound. Give some that vary.")
+    return (levels - levels.mean()) / levels.std()
+
+
 def simulate(
     texts: Iterable[str],
     *,
     confounding: str = "phrases",
     phrases: Sequence[str] | None = None,
+    labels: ArrayLike | None = None,
     strength: float = 1.0,
     effect: float = 1.0,
     treated_share: float = 0.4,
@@ -172,8 +192,10 @@ def simulate(
     """Draw a treatment and an outcome for your own `texts`, which become the column "text".
 
     With `confounding="phrases"`, any mention of `phrases` (by default five random words) confounds;
-    with "topics", the documents' topic shares do. `strength` scales the confounding, and 0 removes
-    it. Noise has a standard deviation of 1. If `binary`, `effect` is on the log-odds scale.
+    with "topics", the documents' topic shares do. With `labels`, one for each text, they confound
+    instead: numbers as they are, and each category by a random amount. The frame does not hold
+    them. `strength` scales the confounding, and 0 removes it. Noise has a standard deviation of 1.
+    If `binary`, `effect` is on the log-odds scale.
     """
     check_choice("confounding", confounding, ("phrases", "topics"))
     check_number("strength", strength)
@@ -186,6 +208,12 @@ def simulate(
     )
     if covariates.empty:
         raise ValueError("texts is empty. Give a few hundred documents or more.")
+    effects = np.full(len(covariates), float(effect))
+    if labels is not None:
+        if phrases is not None or confounding != "phrases":
+            raise ValueError("labels take the place of phrases and topics. Give only one of them.")
+        level = strength * _label_levels(labels, len(covariates), rng)
+        return _draw(covariates, [], level.clip(-2, 2), level, effects, treated_share, binary, rng)
     corpus, documents = read_words(documents_of(covariates, ["text"]))
     chosen: list[str] = []
     if confounding == "topics":
@@ -199,5 +227,4 @@ def simulate(
             raise ValueError(f"The phrases {absent} never occur in the texts. Choose others.")
         score = (mentions.sum(axis=1) > 0) * 1.0
     score = strength * score[documents]
-    effects = np.full(len(score), float(effect))
     return _draw(covariates, chosen, 1.6 * score, 2.5 * score, effects, treated_share, binary, rng)

@@ -90,6 +90,16 @@ def topical(n=1500, seed=0):
     return confounded(texts, score / score.std(), seed, to_outcome=1.5, to_treatment=1.0)
 
 
+def many_slight_words(n=2000):
+    """A confounder spread over a thousand words, which is kept as `attrs["level"]`."""
+    rng, words = np.random.default_rng(1), made_up_words(1000)
+    picks = rng.integers(1000, size=(n, 20))
+    level = rng.normal(size=1000)[picks].sum(axis=1)
+    frame = confounded(list(map(" ".join, words[picks])), level / level.std(), 0, 1.5, 0.8)
+    frame.attrs["level"] = tuple(level / level.std())
+    return frame
+
+
 def three_arms(frame, seed=0):
     """Arms "none", "low" and "high" add 0, 1 and 3."""
     rng = np.random.default_rng(seed)

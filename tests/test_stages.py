@@ -15,7 +15,15 @@ from dowhy_text.methods import pipeline
 from dowhy_text.neural import objective
 from dowhy_text.stored import stored
 from dowhy_text.text.encoders import DEFAULT_ENCODER
-from tests.helpers import assert_near, confounded, estimate, filler, made_up_words, topical, without
+from tests.helpers import (
+    assert_near,
+    confounded,
+    estimate,
+    filler,
+    many_slight_words,
+    topical,
+    without,
+)
 
 N = 1500
 FLAG = np.random.default_rng(7).random(N) < 0.35
@@ -70,18 +78,26 @@ def length():
 
 
 def topics():
-    return abs(estimate(topical()).value - 1) < 0.2
+    return abs(estimate(topical(), contextual=False).value - 1) < 0.2
 
 
-def correction():
-    rng, words = np.random.default_rng(0), made_up_words(1000)
-    picks = rng.integers(1000, size=(2500, 40))
-    score = rng.normal(size=1000)[picks].sum(axis=1)
-    result = estimate(
-        confounded(list(map(" ".join, words[picks])), score / score.std(), 0, 1.5, 0.8)
-    )
+def extrapolation():
+    result = estimate(many_slight_words(), contextual=False, n_folds=2)
     assert result.get_standard_error() < 0.4
     return abs(result.value - 1) < 0.25 * (result.contrast.unadjusted.value - 1)
+
+
+def numbers():
+    doses = np.random.default_rng(1).lognormal(size=N)
+    frame = confounded(filler(N) + [f". Dose {dose:.3f}." for dose in doses], np.log(doses) / 2)
+    return abs(estimate(frame, n_folds=2).value - 1) < 0.2
+
+
+def trees():
+    x = np.random.default_rng(1).normal(size=(N, 2))
+    frame = confounded("", np.hypot(*x.T) < 1).drop(columns="note").assign(a=x[:, 0], b=x[:, 1])
+    with without("terms"):
+        return estimate(frame, text=None, n_folds=2).diagnostics.fit.model["outcome RMSE"] < 1.25
 
 
 def link():
@@ -102,8 +118,8 @@ def representation():
     return np.corrcoef(x[pairs.row, 0], x[pairs.match, 0])[0, 1] > 0.9
 
 
-STAGES = [search, selector, terms, log_scale, instruments, length, topics, correction, link,
-          representation]  # fmt: skip
+STAGES = [search, selector, terms, log_scale, instruments, length, topics, extrapolation, numbers,
+          trees, link, representation]  # fmt: skip
 
 
 @pytest.mark.parametrize("check", STAGES, ids=lambda check: check.__name__)

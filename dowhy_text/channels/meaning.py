@@ -48,13 +48,13 @@ class Meaning(Channel):
 
     @classmethod
     def prepare(cls, corpus: Corpus) -> None:
-        _meaning_of(corpus).view(corpus)
+        meaning_of(corpus).view(corpus)
 
     @classmethod
     def fit(cls, sample: Sample) -> Meaning | None:
         corpus = sample.covariates.corpus
         return (
-            None if corpus is None or not _meaning_of(corpus).rotation.size else _meaning_of(corpus)
+            None if corpus is None or not meaning_of(corpus).rotation.size else meaning_of(corpus)
         )
 
     def transform(self, covariates: Covariates) -> Design:
@@ -79,7 +79,7 @@ class Meaning(Channel):
         return corpus.once(f"meaning {self._identity}", view)
 
 
-def _meaning_of(corpus: Corpus) -> Meaning:
+def meaning_of(corpus: Corpus) -> Meaning:
     return corpus.once("meaning", partial(_fit_meaning, corpus))
 
 

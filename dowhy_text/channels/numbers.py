@@ -90,6 +90,13 @@ def _list_candidates(corpus: Corpus) -> _Candidates:
     return _Candidates([*map(corpus.numerals.key, names.label)], [*names.pick], values, scored)
 
 
+def number_indicators(corpus: Corpus) -> tuple[list[str], Sparse]:
+    """Documents x tests, and their labels: a number above its median, and one far from it."""
+    candidates = corpus.once("number candidates", partial(_list_candidates, corpus))
+    tests = [candidates.scores > 0, abs(candidates.scores) > 1]
+    return 2 * candidates.labels, sparse.hstack(tests, format="csr", dtype=np.float32)
+
+
 def _shapes(score: Array) -> Array:
     """A line and a parabola, uncorrelated if the scores are normal."""
     return np.stack([score, (score**2 - 1) / np.sqrt(2)])

@@ -39,6 +39,9 @@ class Recipe(Protocol):
 
     def exclusions(self) -> Exclusions: ...
 
+    @property
+    def reads(self) -> bool: ...
+
     def what_is_read(self) -> str: ...
 
     def prepare(self, sample: Sample, n_jobs: int | None, progress: bool) -> Self:

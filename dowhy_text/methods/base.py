@@ -22,8 +22,7 @@ from dowhy_text.stats.scores import bootstrap_error
 from dowhy_text.text.encoders import EncoderId, load_encoder
 from dowhy_text.text.exclusion import exclusions_of
 from dowhy_text.text.hidden import Exclusions
-from dowhy_text.text.rules import Reading
-from dowhy_text.text.transformer import TransformerEncoder
+from dowhy_text.text.rules import Reading, can_read
 from dowhy_text.threads import default_torch_modes, one_blas_thread
 
 TextColumns = Hashable | Sequence[Hashable]
@@ -126,8 +125,7 @@ class Method(BaseEstimator):
             return settled
         with one_blas_thread():
             prepare_channels(corpus, Settings(self._switched_off))
-            can_read = isinstance(load_encoder(corpus.reading.encoder), TransformerEncoder)
-            if self.contextual == "auto" and can_read and not self.reads:
+            if self.contextual == "auto" and not self.reads and can_read(corpus.reading):
                 settled.contextual = calls_for_reading(sample, self._switched_off)
         if settled.reads:
             corpus.spans.encode_all(n_jobs, progress)

@@ -10,6 +10,7 @@ from scipy.special import softmax
 
 from dowhy_text.arrays import Array
 from dowhy_text.channels.design import Role
+from dowhy_text.channels.topics import principal_axes
 from dowhy_text.estimation.matching import BLUR
 from dowhy_text.estimation.nuisances import Predictions
 from dowhy_text.inputs.sample import Covariates, Sample
@@ -22,6 +23,8 @@ from dowhy_text.stored import stored
 from dowhy_text.threads import one_torch_thread
 
 FROM_TEXT = ("phrases", "numbers")
+# What the span selector read enters on its main axes, and beside the outcome counts for little.
+N_READ_AXES, READ_WEIGHT = 8, 0.5
 LOGIT_WEIGHT = 3.0  # beside the network's output, which has a standard deviation of 1
 
 
@@ -46,6 +49,12 @@ def _pooled(covariates: Covariates, base: Pipeline | None) -> tuple[Array, Predi
     return np.hstack(parts), None
 
 
+def _with_reading(inputs: Array, predictions: Predictions | None, axes: Array | None) -> Array:
+    if predictions is None or axes is None:
+        return inputs
+    return np.hstack([inputs, predictions.vectors @ axes])
+
+
 @one_torch_thread()
 def _run(weights: dict[str, Array], inputs: Array) -> tuple[Array, Array]:
     network = Representation(inputs.shape[1], len(weights["psi.bias"]), np.random.default_rng(0))
@@ -66,9 +75,11 @@ class MatchingSpace:
     spread: float
     propensity: Array  # what the representation adds to the pipeline's logits
     link: Link
+    read_axes: Array | None = None
 
     def predict(self, covariates: Covariates) -> Predictions:
         inputs, predictions = _pooled(covariates, self.base)
+        inputs = _with_reading(inputs, predictions, self.read_axes)
         z, pseudo = _run(self.weights, (inputs - self.input_centre) / self.input_scale)
         z = (z - self.centre) / self.spread
         logits = _base_logits(predictions, pseudo.shape)
@@ -93,6 +104,12 @@ def train_matching_space(
     rng: np.random.Generator,
 ) -> MatchingSpace:
     inputs, predictions = _pooled(sample.covariates, base)
+    axes = None
+    if predictions is not None and predictions.vectors.size:
+        principal = principal_axes(predictions.vectors)
+        spread = np.sqrt(principal.explained_variance_[0]) + 1e-9
+        axes = np.ascontiguousarray(principal.components_[:N_READ_AXES].T * READ_WEIGHT / spread)
+    inputs = _with_reading(inputs, predictions, axes)
     centre, scale = inputs.mean(axis=0), np.ones(inputs.shape[1])
     if base is None:
         vectors = slice(1 + sample.covariates.table.shape[1], None)
@@ -111,5 +128,5 @@ def train_matching_space(
     coef = fit_multinomial(design, sample.indicators, sample.weights, start)[0]
     propensity = np.vstack([coef[0], used @ coef[1:]])
     return MatchingSpace(
-        base, centre, scale, weights, z_centre, spread, propensity, sample.outcome.link
+        base, centre, scale, weights, z_centre, spread, propensity, sample.outcome.link, axes
     )

@@ -8,8 +8,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy import sparse
+from sklearn.linear_model import Ridge
 
-from dowhy_text.arrays import Array
+from dowhy_text.arrays import Array, Sparse
+from dowhy_text.channels.meaning import meaning_of
+from dowhy_text.channels.numbers import number_indicators
+from dowhy_text.channels.topics import topics_of
 from dowhy_text.estimation.crossfit import CrossFit
 from dowhy_text.inputs.groups import read_groups
 from dowhy_text.inputs.subjects import documents_by_subject
@@ -19,10 +24,13 @@ from dowhy_text.stats import hsic
 from dowhy_text.text.corpus import Corpus, read_words
 from dowhy_text.text.exclusion import exclusions_of, find_excluded
 from dowhy_text.text.hidden import Exclusions
+from dowhy_text.text.rules import can_read
 from dowhy_text.text.tfidf import tfidf_of
+from dowhy_text.threads import one_blas_thread
 
 TESTS = ("text", "permutation")
-PHRASE_SHARE = 0.7  # of the level; the diffuse statistic has the rest
+# Shares of the level, for phrases and numbers, all words together, and meaning if it is tested.
+SHARES, SHARES_WITH_MEANING = (0.7, 0.3), (0.5, 0.15, 0.35)
 N_WORDS = 20
 
 
@@ -37,6 +45,7 @@ class Audit:
     phrase_p_value: float
     diffuse_p_value: float
     words: pd.DataFrame
+    meaning_p_value: float | None = None  # if the text called for the encoder
 
     @property
     def refuted(self) -> bool:
@@ -58,8 +67,10 @@ class Audit:
                 "residuals. This does not prove unconfoundedness: the test cannot see a weak "
                 "confounder, or one that was never written down."
             )
-        guilty = self.words[self.words.p_value < self.level / PHRASE_SHARE].head(5)
+        guilty = self.words[self.words.p_value < self.level * SHARES[0]].head(5)
         found, cure = "Many words together, each slight, do so.", ""
+        if self.meaning_p_value is not None and self.meaning_p_value < self.diffuse_p_value:
+            found = "What the documents mean does so: try contextual=True, or fine_tune=True."
         if len(guilty):
             found = f"The clearest phrases: {', '.join(guilty.phrase)}."
             if guilty.excluded.any():
@@ -75,9 +86,11 @@ class Audit:
         )
 
     def __repr__(self) -> str:
+        meaning = "" if self.meaning_p_value is None else f", meaning {self.meaning_p_value:.3g}"
         return (
             f"p value: {self.p_value:.3g} (phrases {self.phrase_p_value:.3g}, diffuse "
-            f"{self.diffuse_p_value:.3g}); HSIC(r_T, r_Y) = {self.hsic:.3g}\n{self.verdict()}"
+            f"{self.diffuse_p_value:.3g}{meaning}); HSIC(r_T, r_Y) = {self.hsic:.3g}\n"
+            f"{self.verdict()}"
         )
 
 
@@ -103,31 +116,38 @@ def audit(
     exclusions: Exclusions,
     test: str,
     level: float,
+    meaning: Array | Sparse | None = None,
 ) -> Audit:
     """Test residuals (the treatment's are rows x arms) against a corpus with nothing excluded."""
     if test == "permutation" and clusters is not None:
         raise ValueError(
             'The permutation test needs independent rows. With groups, use test="text".'
         )
-    phrases = corpus.phrases
-    present = phrases.present[documents]
+    phrases, (labels, numbers) = corpus.phrases, number_indicators(corpus)
+    present = sparse.hstack([phrases.present, numbers], format="csr")[documents]
+    words_in = np.pad(phrases.words, ((0, len(labels)), (0, 0)))
+    words_in[len(phrases.words) :, 0] = -1  # so that a number is shown under one label only
     evidence = hsic.phrase_test(present, treatment, outcome, clusters)
     phrase_p = float(evidence.p_values.min())
     tfidf = tfidf_of(corpus)[documents]
     diffuse_p = hsic.diffuse_test(tfidf, treatment, outcome, clusters)[1]
-    p_value = min(1.0, phrase_p / PHRASE_SHARE, diffuse_p / (1 - PHRASE_SHARE))
+    p_value, meaning_p = min(1.0, *np.divide([phrase_p, diffuse_p], SHARES)), None
+    if meaning is not None:
+        meaning_p = hsic.diffuse_test(meaning, treatment, outcome, clusters)[1]
+        p_value = min(1.0, *np.divide([phrase_p, diffuse_p, meaning_p], SHARES_WITH_MEANING))
     if test == "permutation":
         p_value = hsic.permutation_p_value(treatment, outcome, np.random.default_rng(0))
 
     z_t, z_y = evidence.z_treatment, evidence.z_outcome
     # Of two wordings that are about as strong, show the plainer.
-    wordiness = (phrases.words > 0).sum(axis=1) + (phrases.settings != "")
+    wordiness = (words_in != 0).sum(axis=1) + np.pad(phrases.settings != "", (0, len(labels)))
     strength = np.sqrt(np.abs(z_t * z_y) * np.minimum(np.abs(z_t), np.abs(z_y))) * 0.85**wordiness
     ranked = np.lexsort([-strength, evidence.p_values > level])[: np.count_nonzero(strength)]
-    columns = without_echoes(present, ranked, phrases.words, N_WORDS)
-    keys = [corpus.key(column) for column in columns]
-    positions, numbers = corpus.extents(keys)
-    excluded = numbers[np.isin(positions, find_excluded(exclusions, corpus.tokens)[0])]
+    columns = without_echoes(present, ranked, words_in, N_WORDS)
+    first = len(phrases.words)
+    keys = [corpus.key(c) if c < first else labels[c - first] for c in columns]
+    positions, owners = corpus.extents(keys)
+    excluded = owners[np.isin(positions, find_excluded(exclusions, corpus.tokens)[0])]
     words = {
         "phrase": [corpus.label(key) for key in keys],
         "documents": present[:, columns].sum(axis=0).astype(int),
@@ -137,11 +157,35 @@ def audit(
         "excluded": np.isin(np.arange(len(keys)), excluded),
     }
     statistic = hsic.residual_hsic(treatment, outcome)
-    return Audit(test, level, p_value, statistic, phrase_p, diffuse_p, pd.DataFrame(words))
+    return Audit(
+        test, level, float(p_value), statistic, phrase_p, diffuse_p, pd.DataFrame(words), meaning_p
+    )
 
 
 def _read(text: pd.DataFrame, subjects: Array | None = None) -> tuple[Corpus, Array]:
     return read_words(documents_by_subject(text, list(text.columns), subjects))
+
+
+def _meaning_features(fit: CrossFit) -> Array | Sparse | None:
+    """The encoder's reading of each row, if the text calls for it.
+
+    A row's residual is pulled against those of the rows that trained its model. So rows are
+    compared only in what the models did not see, or else only within their folds.
+    """
+    corpus, covariates, trend = fit.study.corpus, fit.study.sample.covariates, fit.extrapolation
+    if corpus is None or trend is None or not can_read(corpus.reading):
+        return None
+    if not (fit.method.reads or trend.calls_for_reading):
+        return None
+    corpus.spans.encode_all(None, progress=True)
+    with one_blas_thread():
+        features = meaning_of(corpus).view(corpus)[covariates.documents]
+        if fit.method.reads:
+            folds = fit.repeats[0].folds[:, None]
+            parts = [sparse.csr_array(features * (folds == fold)) for fold in np.unique(folds)]
+            return sparse.hstack(parts, format="csr")
+        topics = topics_of(corpus).view(corpus)[1][covariates.documents]
+        return features - Ridge(1e-3).fit(topics, features).predict(topics)
 
 
 def audit_fit(
@@ -176,6 +220,7 @@ def audit_fit(
         fit.method.exclusions(),
         test,
         level,
+        _meaning_features(fit) if text is None and test == "text" else None,
     )
 
 

@@ -15,6 +15,7 @@ from markupsafe import Markup
 from dowhy_text.arrays import presence
 from dowhy_text.estimation.crossfit import CrossFit
 from dowhy_text.options import check_integer
+from dowhy_text.results.passages import passages, span_shades
 from dowhy_text.results.phrase_tables import MIN_DOCUMENTS, describe, may_be_named
 from dowhy_text.text.corpus import Corpus
 from dowhy_text.text.rules import COLUMN_BREAK
@@ -147,6 +148,20 @@ class Rationale:
             {"adjustment": removed, "share": share}, pd.Index(list(sources), name="channel")
         )
 
+    def spans(self, k: int = 20) -> pd.DataFrame:
+        """If the encoder was run: the `k` spans that most move their row's predicted outcome.
+
+        `effect` is that move, in the outcome's units. A span's state carries its whole window, so
+        the words around it have a part in its effect.
+        """
+        check_integer("k", k, 0)
+        return passages(self._fit, k, whole_sentences=False)
+
+    def sentences(self, k: int = 20) -> pd.DataFrame:
+        """As `spans`, added up by sentence."""
+        check_integer("k", k, 0)
+        return passages(self._fit, k, whole_sentences=True)
+
     def highlight(self, document: str | Sequence[str]) -> Shaded:
         """A document (or one string for each text column) as HTML, shaded by importance."""
         if self._study.corpus is None:
@@ -155,7 +170,7 @@ class Rationale:
         reading = self._study.corpus.reading
         text = f" {COLUMN_BREAK} ".join(part.replace(COLUMN_BREAK, " ") for part in parts)
         corpus, text = Corpus([text], reading), readable(text, reading.rules)
-        shades = np.zeros(len(corpus.ids))
+        shades = span_shades(self._fit, corpus)
         importance = self._table.importance.to_numpy() / (self._table.importance.max() or 1)
         positions, numbers = corpus.extents(self._table.index.tolist())
         np.maximum.at(shades, positions, importance[numbers])

@@ -8,14 +8,14 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from scipy.special import logit
-from sklearn.linear_model import Ridge, RidgeCV
 from torch import Tensor, nn
 
 from dowhy_text.arrays import Array
 from dowhy_text.channels.spans import SpanGates, in_batches, shares_of, tuned_network
 from dowhy_text.inputs.sample import Sample
 from dowhy_text.neural import objective
-from dowhy_text.neural.training import descend, to_array, to_tensor, train
+from dowhy_text.neural.training import descend, to_array, to_tensor, train, weights_of
+from dowhy_text.stats.regression import best_ridge
 from dowhy_text.text.spans import pooled
 from dowhy_text.threads import one_torch_thread
 
@@ -26,7 +26,8 @@ RATES = {"gate": 0.27, "value": 0.09}
 OTHER_RATE = 0.02
 GATE_DECAY = 0.05  # a prior under which a direction moves a gate's logit by about 3
 SPARSITY_SCALE = 0.005  # nats a document for each nat of its gates' mean divergence
-HSIC_ROWS = 192  # its cost is quadratic
+MAX_PENALTY = 30.0  # gates may find what the mean state does not show
+HSIC_ROWS = 96  # its cost is quadratic
 MAX_START_ROWS = 8_000  # more would not move the ridge that training starts from
 
 # Fine-tuning, at the usual settings for small encoders.
@@ -71,15 +72,25 @@ class _Selectors(nn.Module):
         means = (
             corpus.once("mean states", self.spans.means)[self.documents[rows]] - self.centre
         ) / self.scale
-        self.penalty = float(RidgeCV(np.logspace(-2, 2, 9)).fit(means, target[rows]).alpha_)
-        ridges = [
-            Ridge(self.penalty).fit(means[own], target[rows][own]) for own in trained_on[rows].T
-        ]
+        # One regression serves to choose the penalty, and each member's is then a cheap solve.
+        fitted = np.column_stack([means, np.ones(len(rows), np.float32)])
+        gram, y = (fitted.T @ fitted).astype(float), target[rows]
+        axes = np.linalg.eigh(gram[:-1, :-1])[1].astype(np.float32)
+        centred = means - means.mean(axis=0)
+        best = best_ridge(centred @ axes, y - y.mean(), sample.weights[rows], sample.units[rows])[0]
+        self.penalty = min(best, MAX_PENALTY)
+        gram += np.diag(np.r_[np.full(len(axes), self.penalty), 1e-3])
+        ridges = np.array(
+            [
+                np.linalg.solve(gram - fitted[~own].T @ fitted[~own], y[own] @ fitted[own])
+                for own in trained_on[rows].T
+            ]
+        )
         start = {
             "gate": np.zeros((len(self.centre), n_members)),
-            "value": np.array([own.coef_ for own in ridges]).T,
+            "value": ridges[:, :-1].T,
             "bias": np.full(n_members, logit(terms.budget or BUDGET)),
-            "level": np.array([own.intercept_ for own in ridges]),
+            "level": ridges[:, -1],
             "arm_level": np.tile(np.log(sample.shares + 1e-9)[:, None], n_members),
             "arm_slope": np.zeros((sample.n_arms, n_members)),
         }
@@ -144,8 +155,8 @@ class _Selectors(nn.Module):
         return (residual**2 * self.held_out[at]).sum()
 
     def channel(self, tuned: dict[str, Array] | None = None) -> SpanGates:
-        arrays = (to_array(self.own[name]).astype(np.float32) for name in ("gate", "value", "bias"))
-        return SpanGates(self.centre, self.scale, *arrays, tuned)  # type: ignore[call-arg,arg-type]
+        own = weights_of(self.own)
+        return SpanGates(self.centre, self.scale, own["gate"], own["value"], own["bias"], tuned)
 
 
 def _train_frozen(selectors: _Selectors, rng: np.random.Generator) -> Array:

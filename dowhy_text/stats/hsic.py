@@ -108,7 +108,7 @@ def phrase_test(
 
 
 def diffuse_test(
-    features: Sparse, treatment: Array, outcome: Array, clusters: Array | None
+    features: Array | Sparse, treatment: Array, outcome: Array, clusters: Array | None
 ) -> tuple[float, float]:
     """The z-score and p-value of the sum of r_T(i) K(i, j) r_Y(j) over independent pairs of rows.
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from dowhy_text.stored import stored
-from dowhy_text.text.encoders import EncoderId
+from dowhy_text.text.encoders import EncoderId, load_encoder
 from dowhy_text.text.hidden import Exclusions
+from dowhy_text.text.transformer import TransformerEncoder
 
 COLUMN_BREAK = "\x01"  # stands between the texts of one row's several columns
 UNSPACED_SCRIPTS = r"\p{Han}\p{Hiragana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
@@ -80,3 +81,8 @@ class Reading:
     device: str = "auto"
     cache_dir: str | None = None
     rules: TextRules = RULES
+
+
+def can_read(reading: Reading) -> bool:
+    """Whether the encoder gives states in context, as a file of word vectors does not."""
+    return isinstance(load_encoder(reading.encoder), TransformerEncoder)

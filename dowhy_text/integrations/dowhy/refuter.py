@@ -31,6 +31,7 @@ class HsicRefutation(CausalRefutation):
                 "hsic": audit.hsic,
                 "phrase_p_value": audit.phrase_p_value,
                 "diffuse_p_value": audit.diffuse_p_value,
+                "meaning_p_value": audit.meaning_p_value,
             }
         )
 
