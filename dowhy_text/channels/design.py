@@ -30,6 +30,7 @@ class Column:
     channel: str
     role: Role
     parent: str | None = None  # the column of which this is a curve
+    pinned: bool = False  # the user included it, so it is never set aside
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from dowhy_text.inputs.sample import Covariates, Sample
 from dowhy_text.stats.regression import surprise
 from dowhy_text.stored import stored
 from dowhy_text.text.corpus import Corpus
+from dowhy_text.text.keys import is_number
 
 MIN_DOCUMENTS, MIN_SHARE = 12, 0.005  # that give a label a number
 MAX_QUANTITIES, MAX_LABELS = 16, 8
@@ -128,15 +129,30 @@ def _find_quantities(sample: Sample, corpus: Corpus, decimal_mark: str) -> list[
         0.01 * max(map(len, own.split())) - 0.05 * (own[0] == "#") for own in candidates.labels
     ]
     worth = np.array(plainness) - 2 * (np.array(candidates.picks, str) != "first")
-    while len(found) < MAX_QUANTITIES and (gains := _gains(scores, residuals) + worth).size:
-        if gains[best := int(gains.argmax())] < cost:
+    included = [
+        label
+        for label in filter(is_number, corpus.reading.include)
+        if np.isfinite(quantity_values(corpus, [label], "first", decimal_mark)[documents]).any()
+    ]
+    most = MAX_QUANTITIES + len(included)
+    while len(found) < most:
+        gains = _gains(scores, residuals) + worth
+        if included:  # these go first, whatever their evidence
+            labels = [included.pop()]
+            own = np.flatnonzero(np.isin(candidates.labels, labels))
+            pick = candidates.picks[own[gains[own].argmax()]] if own.size else "first"
+            worth[own] = -np.inf
+        elif gains.size and gains[best := int(gains.argmax())] >= cost:
+            labels, pick = [candidates.labels[best]], candidates.picks[best]
+            worth[best] = -np.inf
+        else:
             break
-        labels, pick = [candidates.labels[best]], candidates.picks[best]
-        worth[best] = -np.inf
         while True:  # add other names for it, as long as they explain rows that lack it
             values = quantity_values(corpus, labels, pick, decimal_mark)[documents]
             quantity = Quantity.of(labels, pick, values)
             fitted = _fitted(quantity, values, residuals)
+            if not gains.size:
+                break
             lacking = np.isnan(values)[raw.row] & (raw.data >= quantity.knots[0])
             lacking &= raw.data <= quantity.knots[-1]
             shift = fitted(raw.data[lacking])
@@ -193,11 +209,13 @@ class TextNumbers(Channel):
         return found[covariates.documents]
 
     def transform(self, covariates: Covariates) -> Design:
-        columns = {}
+        assert covariates.corpus is not None
+        columns, included = {}, covariates.corpus.reading.include
         for quantity in self.quantities:
             values, name, knots = self.values(quantity, covariates), quantity.name, quantity.knots
             plain = (values.clip(knots[0], knots[-1]) - np.median(knots)) / (knots.std() or 1)
-            columns[name] = Column(quantity.score(values), self.name, Role.REQUIRED)
+            pinned = quantity.labels[0] in included
+            columns[name] = Column(quantity.score(values), self.name, Role.REQUIRED, pinned=pinned)
             columns[f"{name}, as written"] = Column(
                 np.nan_to_num(plain), self.name, Role.OPTIONAL, name
             )

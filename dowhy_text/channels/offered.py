@@ -8,9 +8,18 @@ from __future__ import annotations
 from dowhy_text.channels.base import Channel
 from dowhy_text.channels.calendar import Calendar
 from dowhy_text.channels.codes import Codes
+from dowhy_text.channels.included import Included
 from dowhy_text.channels.length import Length
 from dowhy_text.channels.numbers import TextNumbers
 from dowhy_text.channels.table import TableColumns
 from dowhy_text.channels.topics import Topics
 
-CHANNELS: list[type[Channel]] = [TableColumns, Codes, Calendar, TextNumbers, Length, Topics]
+CHANNELS: list[type[Channel]] = [
+    TableColumns,
+    Codes,
+    Calendar,
+    Included,
+    TextNumbers,
+    Length,
+    Topics,
+]

@@ -30,9 +30,9 @@ class Leak:
     fatal: bool
 
 
-def selected_keys(choices: Iterable[Choices], channel: str) -> list[str]:
+def selected_keys(choices: Iterable[Choices], *channels: str) -> list[str]:
     findings = (finding for own in choices for finding in own.findings)
-    return list(dict.fromkeys(f.key for f in findings if f.channel == channel and f.gate > 0.5))
+    return list(dict.fromkeys(f.key for f in findings if f.channel in channels and f.gate > 0.5))
 
 
 def _odds_ratio(said: Array, both: Array, inside: Array) -> Array:
@@ -74,7 +74,7 @@ def _number_leak(sample: Sample, key: str) -> Leak | None:
 
 def outcome_leaks(sample: Sample, choices: list[Choices]) -> list[Leak]:
     if sample.outcome.binary:
-        keys, values = selected_keys(choices, "phrases"), np.unique(sample.y)
+        keys, values = selected_keys(choices, "phrases", "included"), np.unique(sample.y)
         found = [concept_leak(sample, keys, 1.0 * (sample.y == v), f"{v:g}") for v in values]
     else:
         found = [_number_leak(sample, key) for key in selected_keys(choices, "numbers")]

@@ -19,6 +19,7 @@ from dowhy_text.inputs.table import Table
 from dowhy_text.stored import stored
 from dowhy_text.text.corpus import Corpus, read_corpus
 from dowhy_text.text.encoders import MULTILINGUAL_ENCODER
+from dowhy_text.text.inclusion import check_included
 from dowhy_text.text.rules import Reading
 
 MAX_UNREADABLE_SHARE = 0.15
@@ -101,6 +102,7 @@ def _check_readable(corpus: Corpus, text: list[Hashable]) -> None:
         )
     if not corpus.counts.nnz:
         raise ValueError(f"There are no words in {text}. For tabular data only, pass text=None.")
+    check_included(corpus, text)
     if corpus.n_absent_exclusions:
         warnings.warn(
             f"{corpus.n_absent_exclusions} of the terms in exclude never occur in {text}. "

@@ -81,6 +81,7 @@ def _best_fit(model: JointModel, matrix: Array, offset: Array) -> tuple[Fit, Arr
     """The regression at the best penalties, and its left-out linear predictor."""
     sample, link = model.sample, model.sample.outcome.link
     required = set(model.design.named(Role.REQUIRED, Role.LEVEL))
+    required -= {name for name in required if model.design.columns[name].pinned}
     of_table = [j for j, term in enumerate(model.terms) if len(term) == 1 and term[0] in required]
 
     def fit(table_penalty: float, departure_penalty: float) -> tuple[float, Fit, Array]:

@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator
 
 from dowhy_text.estimation import scoring
 from dowhy_text.estimation.nuisances import Choices, FoldModel, Nuisances, Trained
+from dowhy_text.inputs.documents import as_list
 from dowhy_text.inputs.sample import Sample
 from dowhy_text.learners.own import check_learner
 from dowhy_text.methods.pipeline import prepare_channels
@@ -21,6 +22,7 @@ from dowhy_text.text.corpus import Corpus
 from dowhy_text.text.encoders import EncoderId, load_encoder
 from dowhy_text.text.exclusion import exclusions_of
 from dowhy_text.text.hidden import Exclusions
+from dowhy_text.text.inclusion import inclusions_of
 from dowhy_text.text.rules import Reading
 from dowhy_text.threads import default_torch_modes, one_blas_thread
 
@@ -33,6 +35,7 @@ class Method(BaseEstimator):
 
     text: TextColumns
     encoder: str | os.PathLike[str]
+    include: str | Iterable[str] | None
     exclude: str | Iterable[str] | None
     learner: Any
     preset: str | None
@@ -49,7 +52,14 @@ class Method(BaseEstimator):
             check_integer("random_state", self.random_state, 0)
         if not isinstance(self.encoder, (str, os.PathLike)):
             raise ValueError("encoder must be a Hugging Face model name, a folder or a file.")
-        self.exclusions()
+        if inclusions_of(self.include, self.exclusions()):
+            if not as_list(self.text):
+                raise ValueError("include names phrases, so it needs a text column, not text=None.")
+            if self.preset:
+                raise ValueError(
+                    'preset="paper" has only the paper\'s network. Drop it, or include; or add '
+                    "PhraseFeatures([...]) to the table."
+                )
         check_learner(self.learner)
         if self.preset and self.learner is not None:
             raise ValueError('preset="paper" has only the paper\'s network. Drop it, or learner.')
@@ -66,7 +76,8 @@ class Method(BaseEstimator):
 
     def reading(self) -> Reading:
         encoder = load_encoder(EncoderId(os.fspath(self.encoder)))
-        return Reading(encoder.id, self.exclusions(), str(self.device))
+        included = inclusions_of(self.include, self.exclusions())
+        return Reading(encoder.id, self.exclusions(), str(self.device), include=included)
 
     def scorers(self) -> dict[str, scoring.Scorer]:
         """The first is the default."""

@@ -30,8 +30,8 @@ class CATR(Method):
         Where the free text is. "auto" takes the one obvious column; None means tabular only.
     encoder : str or path
         A Hugging Face model name, a local folder, or a GloVe-format file.
-    exclude : list of str
-        Words and phrases that the model may not use.
+    include, exclude : list of str
+        Words, phrases and labels from the rationale that the model must use, or may not.
     learner : scikit-learn regressor, or a (regressor, classifier) pair
         Joins the models of the outcome, and of the treatment, as far as held-out loss wants it.
     contextual : bool
@@ -54,6 +54,7 @@ class CATR(Method):
         *,
         text: TextColumns = "auto",
         encoder: str | os.PathLike[str] = DEFAULT_ENCODER,
+        include: str | Iterable[str] | None = None,
         exclude: str | Iterable[str] | None = None,
         learner: Any = None,
         contextual: bool = False,
@@ -67,6 +68,7 @@ class CATR(Method):
     ) -> None:
         self.text = text
         self.encoder = encoder
+        self.include = include
         self.exclude = exclude
         self.learner = learner
         self.contextual = contextual

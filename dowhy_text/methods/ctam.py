@@ -24,7 +24,7 @@ class CTAM(Method):
 
     Parameters
     ----------
-    text, encoder, exclude, learner, device, random_state
+    text, encoder, include, exclude, learner, device, random_state
         As for `CATR`.
     preset : None or "paper"
         "paper" uses mean word vectors and one neighbour, without regression adjustment.
@@ -41,6 +41,7 @@ class CTAM(Method):
         *,
         text: TextColumns = "auto",
         encoder: str | os.PathLike[str] = DEFAULT_ENCODER,
+        include: str | Iterable[str] | None = None,
         exclude: str | Iterable[str] | None = None,
         learner: Any = None,
         preset: str | None = None,
@@ -53,6 +54,7 @@ class CTAM(Method):
     ) -> None:
         self.text = text
         self.encoder = encoder
+        self.include = include
         self.exclude = exclude
         self.learner = learner
         self.preset = preset

@@ -21,7 +21,7 @@ from dowhy_text.stats.multinomial import fit_multinomial
 from dowhy_text.stored import stored
 from dowhy_text.threads import one_torch_thread
 
-FROM_TEXT = ("phrases", "numbers")
+FROM_TEXT = ("phrases", "included", "numbers")
 LOGIT_WEIGHT = 3.0  # beside the network's output, which has a standard deviation of 1
 
 

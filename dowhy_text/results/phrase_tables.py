@@ -19,11 +19,30 @@ MIN_DOCUMENTS = 3  # a rarer word could identify someone
 MIN_UNSELECTED = 20
 UNSELECTED_CHANNELS = ("document", "context")
 SAME_ROWS = 0.8  # the overlap at which two phrases are taken to say the same thing
+ROOM = 2.0  # times its share of the adjustment: the share of a summary's rows that a channel gets
 
 
 def may_be_named(channels: pd.Series, documents: pd.Series) -> pd.Series:
     """Which phrases a file that is shared can hold in clear text."""
     return documents >= np.where(channels.isin(UNSELECTED_CHANNELS), MIN_UNSELECTED, 1)
+
+
+def leading(table: pd.DataFrame, k: int) -> pd.DataFrame:
+    """The first `k` phrases, and every included one."""
+    return table[(np.arange(len(table)) < k) | (table.channel == "included")]
+
+
+def in_proportion(table: pd.DataFrame, shares: pd.Series, k: int) -> pd.DataFrame:
+    """As `leading`, but a channel that made little of the adjustment gets few of the places.
+
+    Phrases that were selected may still take the places that nothing else wants.
+    """
+    unselected = table.channel.isin(UNSELECTED_CHANNELS)
+    sources = table.channel.mask(unselected, "document").replace("included", "phrases")
+    places = np.ceil(ROOM * k * shares.reindex(sources).to_numpy(float)).clip(min=1)
+    within = table.groupby(sources).cumcount() < places
+    ranked = pd.concat([table[within], table[~within & ~unselected]])
+    return table[table.index.isin(leading(ranked, k).index)]
 
 
 def rows_with(study: Study, keys: Sequence[str]) -> Sparse:

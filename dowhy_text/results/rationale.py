@@ -15,7 +15,13 @@ from markupsafe import Markup
 from dowhy_text.arrays import presence
 from dowhy_text.estimation.crossfit import CrossFit
 from dowhy_text.options import check_integer
-from dowhy_text.results.phrase_tables import MIN_DOCUMENTS, describe, may_be_named
+from dowhy_text.results.phrase_tables import (
+    MIN_DOCUMENTS,
+    describe,
+    in_proportion,
+    leading,
+    may_be_named,
+)
 from dowhy_text.text.corpus import Corpus
 from dowhy_text.text.rules import COLUMN_BREAK
 from dowhy_text.text.tfidf import content_words
@@ -43,6 +49,7 @@ class Rationale:
     def __init__(self, fit: CrossFit, pair: tuple[int, int]) -> None:
         self._fit, self._pair, self._study = fit, pair, fit.study
         self._choices = [trained.choices for trained in fit.trained]
+        self._included = fit.study.schema.reading.include if fit.study.schema.reading else ()
 
     @cached_property
     def _findings(self) -> pd.DataFrame:
@@ -97,6 +104,7 @@ class Rationale:
         table = table.sort_values(["importance", "key"], ascending=[False, True]).drop_duplicates(
             "key"
         )
+        table.loc[table.key.isin(self._included), ["channel", "gate", "folds"]] = "included", 1, 1
         table = table.loc[[corpus is not None and corpus.knows(key) for key in table.key]]
         described = describe(self._study, self._pair, table.key.tolist()).set_index(table.key)
         table = described.join(table.set_index("key"))
@@ -104,7 +112,7 @@ class Rationale:
         return table.loc[table.documents > 0, order]
 
     def top(self, k: int = 20) -> pd.DataFrame:
-        """The `k` phrases that mattered most.
+        """The `k` phrases that mattered most, and any others in `include`.
 
         `importance` is the spread that a phrase puts into the outcome, in its standard
         deviations. `folds` is the share of folds that used the phrase. Where `channel` is
@@ -112,18 +120,21 @@ class Rationale:
         most visible part of a channel that reads other words too.
         """
         check_integer("k", k, 0)
-        return self._table.head(k).reset_index(drop=True)
+        return leading(self._table, k).reset_index(drop=True)
 
     def notable(self, k: int, consistent: bool = False) -> pd.DataFrame:
         """What summaries show: `top(k)` without the negligible, indexed by the phrases' keys."""
-        table = self._table[self._table.importance >= NEGLIGIBLE * self._table.importance.max()]
-        shown = (table.documents >= MIN_DOCUMENTS) & (table.folds >= CONSISTENT * consistent)
-        return table[shown & may_be_named(table.channel, table.documents)].head(k)
+        table = self._table
+        shown = table.importance >= NEGLIGIBLE * table.importance.max()
+        shown &= (table.documents >= MIN_DOCUMENTS) & (table.folds >= CONSISTENT * consistent)
+        shown = shown & may_be_named(table.channel, table.documents) | (table.channel == "included")
+        return in_proportion(table[shown], self.channels.share, k)
 
     @cached_property
     def set_aside(self) -> pd.DataFrame:
         """Phrases left out as instruments: they predict the treatment but not the outcome."""
         folds = Counter(key for choices in self._choices for key in choices.phrases_set_aside)
+        folds = Counter({key: n for key, n in folds.items() if key not in self._included})
         table = describe(self._study, self._pair, list(folds))
         table.insert(1, "folds", np.array(list(folds.values())) / len(self._choices))
         table = table[(table.folds >= CONSISTENT) & (table.documents >= MIN_DOCUMENTS)]
@@ -192,8 +203,10 @@ class Rationale:
         ):
             if len(own := notable[notable.channel == channel]):
                 lines.append(f"{heading}: {', '.join(own.phrase.head(k))}")
-        if not lines:
+        if notable.empty:
             lines.append("No phrase in the text was consistently related to the outcome.")
+        if len(own := notable[notable.channel == "included"]):
+            lines.append(f"Included in every fold: {', '.join(own.phrase)}")
         if len(self.set_aside):
             lines.append(f"Set aside as instruments: {', '.join(self.set_aside.phrase.head(k))}")
         return "\n".join(lines)

@@ -41,7 +41,7 @@ def _independent_rows(model: JointModel) -> float:
 def suspect_columns(model: JointModel, doubt_table: bool) -> list[str]:
     """The required columns that, each by itself, go far towards fixing the treatment."""
     design, limit = model.design, STRONG * _independent_rows(model)
-    names = design.named(Role.REQUIRED)
+    names = [name for name in design.named(Role.REQUIRED) if not design.columns[name].pinned]
     names = [name for name in names if doubt_table or design.columns[name].channel != "table"]
     return [name for name in names if _z_squared(model.treatment, design.with_curves(name)) > limit]
 

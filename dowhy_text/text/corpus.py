@@ -16,12 +16,11 @@ from dowhy_text.arrays import Array, Sparse, tally
 from dowhy_text.text.encoders import DEFAULT_ENCODER, EncoderId, load_encoder
 from dowhy_text.text.exclusion import find_excluded
 from dowhy_text.text.families import Families, find_families
+from dowhy_text.text.finder import Finder
 from dowhy_text.text.hidden import Exclusions, HiddenKeys, digests_of
-from dowhy_text.text.keys import NUMBER, label_of_key, split_key
-from dowhy_text.text.numbers import Numbers
+from dowhy_text.text.keys import label_of_key
 from dowhy_text.text.phrases import PhraseIndex, index_phrases
 from dowhy_text.text.rules import Reading
-from dowhy_text.text.scopes import Scopes, spans
 from dowhy_text.text.tokens import FIRST_WORD, PAUSE, plain_form, tokenise
 from dowhy_text.text.word_vectors import WordVectors
 
@@ -33,7 +32,7 @@ MAX_VOCABULARY = 2_000_000
 Derived = TypeVar("Derived")
 
 
-class Corpus:
+class Corpus(Finder):
     """Documents with their words, phrases and vectors, each computed on first use."""
 
     def __init__(self, texts: Sequence[str], reading: Reading) -> None:
@@ -52,11 +51,12 @@ class Corpus:
                 f"The text has {len(tokens.index):,} distinct words; the limit is "
                 f"{MAX_VOCABULARY:,}. Remove codes, hashes and other identifiers from it."
             )
-        self.excluded, self.n_absent_exclusions = find_excluded(reading.exclude, tokens)
+        self.excluded, self.n_absent_exclusions = find_excluded(
+            reading.exclude, tokens, reading.rules
+        )
         tokens.ids[self.excluded] = PAUSE
-        self.tokens, self.ids, self.lengths = tokens, tokens.ids, tokens.lengths
-        self.index, self.words, self.spellings = tokens.index, tokens.words, tokens.spellings
-        self.scopes, self.numerals = Scopes(tokens, reading.rules), Numbers(tokens, reading.rules)
+        super().__init__(tokens, reading.rules)
+        self.tokens, self.lengths, self.spellings = tokens, tokens.lengths, tokens.spellings
         self._derived: dict[str, Any] = {}
 
     def __len__(self) -> int:
@@ -106,9 +106,6 @@ class Corpus:
             key, lambda word: self.spellings[self.index[word]] if word in self.index else word
         )
 
-    def knows(self, key: str) -> bool:
-        return all(word in self.index or word == NUMBER for word in split_key(key)[0])
-
     def reveal(self, keys: HiddenKeys) -> list[str]:
         """The keys, with "" for each word that this corpus lacks."""
         words = self.once(
@@ -120,55 +117,6 @@ class Corpus:
             self.words[FIRST_WORD + place] if place >= 0 else longer.get(digest, "")
             for place, digest in zip(places, keys.digests.tolist(), strict=True)
         ]
-
-    def occurrences(self, keys: Sequence[str]) -> tuple[Array, Array]:
-        """The token positions at which some phrases begin, and which of them begins at each."""
-        by_settings: dict[tuple[str, ...], list[tuple[int, list[str]]]] = {}
-        for number, key in enumerate(keys):
-            if self.knows(key) and (parts := split_key(key))[0]:
-                by_settings.setdefault(tuple(parts[1]), []).append((number, parts[0]))
-        found = [np.empty((2, 0), int)]
-        for settings, phrases in by_settings.items():
-            own = self._starts(phrases)
-            for setting in settings:
-                own = own[:, self.scopes.holds(setting, own[0])]
-            found.append(own)
-        positions, numbers = np.hstack(found)
-        return positions, numbers
-
-    def extents(self, keys: Sequence[str]) -> tuple[Array, Array]:
-        """As `occurrences`, with every token of each phrase, and the label of each number."""
-        starts, numbers = self.occurrences(keys)
-        words = [split_key(key)[0] for key in keys]
-        sizes = np.array([1 if NUMBER in own else len(own) for own in words], int)
-        positions, owners = spans(starts, starts + sizes[numbers])
-        found = [np.stack([positions, numbers[owners]])]
-        for number in (n for n in np.unique(numbers) if NUMBER in words[n]):
-            labels = self.numerals.places([" ".join(words[number])])[1]
-            found.append(np.stack([labels, np.full(len(labels), number)]))
-        positions, numbers = np.hstack(found)
-        return positions, numbers
-
-    def _starts(self, phrases: list[tuple[int, list[str]]]) -> Array:
-        """Positions over numbers, for numbered phrases. One pass finds all their first words."""
-        found = []
-        for number, words in (own for own in phrases if NUMBER in own[1]):
-            places = self.numerals.places([" ".join(words)])[0]
-            found.append(np.stack([places, np.full(len(places), number)]))
-        runs = [(n, [self.index[w] for w in words]) for n, words in phrases if NUMBER not in words]
-        wanted = np.zeros(len(self.words), bool)
-        wanted[[ids[0] for _, ids in runs]] = True
-        places = np.flatnonzero(wanted[self.ids])
-        places = places[np.argsort(self.ids[places], kind="stable")]
-        firsts = self.ids[places]
-        for number, ids in runs:
-            starts = places[
-                slice(*np.searchsorted(firsts, np.array([ids[0], ids[0] + 1], np.int32)))
-            ]
-            for offset, word in enumerate(ids[1:], 1):
-                starts = starts[self.ids[starts + offset] == word]
-            found.append(np.stack([starts, np.full(len(starts), number)]))
-        return np.hstack(found)
 
     def mentions(self, keys: Sequence[str]) -> Sparse:
         """Documents x keys: how often each phrase occurs, whether or not it recurs here."""

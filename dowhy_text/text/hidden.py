@@ -54,9 +54,10 @@ class ExcludedTerm:
 class Exclusions:
     salt: str = ""
     terms: tuple[ExcludedTerm, ...] = ()
+    labels: tuple[str, ...] = ()  # keys of numbers and of words in a setting, spelt in digests
 
     def __len__(self) -> int:
-        return len(self.terms)
+        return len(self.terms) + len(self.labels)
 
     def __repr__(self) -> str:
         return f"{len(self):,} term" + "s" * (len(self) != 1)

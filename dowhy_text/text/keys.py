@@ -7,7 +7,7 @@ A number's key has "#" in place of the number: "lactate #".
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from dowhy_text.text.tokens import join_words, words_of
 
@@ -26,12 +26,35 @@ _WORDING = {
 _CUES = r'"[^" ]+"(?: until "[^" ]+")?'
 _CUED = "|".join(wording.format(_CUES) for wording in _WORDING.values())
 _SETTING = re.compile(rf"negated|affirmed|column \d+|(?:not )?(?:{_CUED})")
+_NUMBER_LABEL = re.compile(r"[^#|\s]+ #(?: #)?|# [^|\s]+(?: [^#|\s]+)?")  # see text/numbers.py
 
 
 def split_key(key: str) -> tuple[list[str], list[str]]:
     """The words, and the settings."""
     words, *settings = key.split("|")
     return words.split(), settings
+
+
+def is_number(key: str) -> bool:
+    return NUMBER in split_key(key)[0]
+
+
+def cues_of(key: str) -> list[str]:
+    settings = (setting.removeprefix("not ").split() for setting in split_key(key)[1])
+    return [cue for kind, *cues in settings if kind != "column" for cue in cues[::2]]
+
+
+def respelt(key: str, spell: Callable[[str], str]) -> str:
+    """The key with each of its words and cues in another spelling."""
+    words, settings = split_key(key)
+    parts = [" ".join(word if word == NUMBER else spell(word) for word in words)]
+    for setting in settings:
+        own = setting.split()
+        first_cue = 1 + (own[0] == "not")
+        if "column" not in own[:first_cue]:
+            own[first_cue::2] = map(spell, own[first_cue::2])
+        parts.append(" ".join(own))
+    return "|".join(parts)
 
 
 def with_ending(key: str, ending: str) -> str:
@@ -61,6 +84,27 @@ def key_of_label(label: str) -> str:
     words = f" {NUMBER} ".join(" ".join(words_of(part)) for part in parts)
     settings = map(_setting_of, _SETTING.findall(marked[2] if marked else ""))
     return "|".join([" ".join(words.split()), *settings])
+
+
+def terms_of(terms: str | Iterable[str] | None, option: str) -> list[str]:
+    """What the user gave to `include` or `exclude`, as a list."""
+    listed = [] if terms is None else [terms] if isinstance(terms, str) else terms
+    if not isinstance(listed, Iterable) or hasattr(listed, "columns"):
+        raise ValueError(f"{option} takes a list of phrases, such as rationale.top().phrase.")
+    return list(listed)
+
+
+def key_of_term(term: object, option: str) -> str:
+    """As `key_of_label`, for what the user typed."""
+    key = key_of_label(term.strip()) if isinstance(term, str) else ""
+    if not split_key(key)[0]:
+        raise ValueError(f"{option} takes words and phrases, but holds {term!r}.")
+    if is_number(key) and not _NUMBER_LABEL.fullmatch(key):
+        raise ValueError(
+            f"{option} holds {term!r}, but a number is named by one word before it or up to two "
+            'after it, as in "lactate [number]" and "[number] year old".'
+        )
+    return key
 
 
 def _setting_of(shown: str) -> str:

@@ -80,3 +80,4 @@ class Reading:
     device: str = "auto"
     cache_dir: str | None = None
     rules: TextRules = RULES
+    include: tuple[str, ...] = ()  # keys that are always adjusted for

@@ -1,0 +1,44 @@
+"""The phrases that the user insists on, as columns that selection cannot drop."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+from dowhy_text.arrays import Array
+from dowhy_text.channels.base import Channel, Finding
+from dowhy_text.channels.design import Column, Design, Role
+from dowhy_text.inputs.sample import Covariates, Sample
+from dowhy_text.stored import stored
+
+
+@stored("included channel")
+@dataclass(frozen=True)
+class Included(Channel):
+    """Whether each term is mentioned. An included number's value comes from `TextNumbers`."""
+
+    name, source = "included", "phrases"
+
+    keys: list[str]
+
+    @classmethod
+    def fit(cls, sample: Sample) -> Self | None:
+        corpus = sample.covariates.corpus
+        return cls(list(corpus.reading.include)) if corpus and corpus.reading.include else None
+
+    def transform(self, covariates: Covariates) -> Design:
+        assert covariates.corpus is not None
+        mentioned = covariates.corpus.mentions(self.keys)[covariates.documents].T.toarray() > 0
+        columns = {
+            f"{self.name}/{key}": Column(1.0 * own, self.name, Role.REQUIRED, pinned=True)
+            for key, own in zip(self.keys, mentioned, strict=True)
+        }
+        return Design(len(covariates), columns)
+
+    def describe(self, sample: Sample, part: Callable[[str], Array]) -> list[Finding]:
+        scale = sample.y.std() + 1e-9
+        return [
+            Finding(key, self.name, 1.0, float(part(f"{self.name}/{key}").std() / scale))
+            for key in self.keys
+        ]

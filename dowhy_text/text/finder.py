@@ -1,0 +1,72 @@
+"""Find phrases, in their settings, and labelled numbers among some tokens."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from dowhy_text.arrays import Array
+from dowhy_text.text.keys import NUMBER, split_key
+from dowhy_text.text.numbers import Numbers
+from dowhy_text.text.rules import TextRules
+from dowhy_text.text.scopes import Scopes, spans
+from dowhy_text.text.tokens import Tokens
+
+
+class Finder:
+    def __init__(self, tokens: Tokens, rules: TextRules) -> None:
+        self.ids, self.index, self.words = tokens.ids, tokens.index, tokens.words
+        self.scopes, self.numerals = Scopes(tokens, rules), Numbers(tokens, rules)
+
+    def knows(self, key: str) -> bool:
+        return all(word in self.index or word == NUMBER for word in split_key(key)[0])
+
+    def occurrences(self, keys: Sequence[str]) -> tuple[Array, Array]:
+        """The token positions at which some phrases begin, and which of them begins at each."""
+        by_settings: dict[tuple[str, ...], list[tuple[int, list[str]]]] = {}
+        for number, key in enumerate(keys):
+            if self.knows(key) and (parts := split_key(key))[0]:
+                by_settings.setdefault(tuple(parts[1]), []).append((number, parts[0]))
+        found = [np.empty((2, 0), int)]
+        for settings, phrases in by_settings.items():
+            own = self._starts(phrases)
+            for setting in settings:
+                own = own[:, self.scopes.holds(setting, own[0])]
+            found.append(own)
+        positions, numbers = np.hstack(found)
+        return positions, numbers
+
+    def extents(self, keys: Sequence[str]) -> tuple[Array, Array]:
+        """As `occurrences`, with every token of each phrase, and the label of each number."""
+        starts, numbers = self.occurrences(keys)
+        words = [split_key(key)[0] for key in keys]
+        sizes = np.array([1 if NUMBER in own else len(own) for own in words], int)
+        positions, owners = spans(starts, starts + sizes[numbers])
+        found = [np.stack([positions, numbers[owners]])]
+        for number in (n for n in np.unique(numbers) if NUMBER in words[n]):
+            labels = self.numerals.places([" ".join(words[number])])[1]
+            found.append(np.stack([labels, np.full(len(labels), number)]))
+        positions, numbers = np.hstack(found)
+        return positions, numbers
+
+    def _starts(self, phrases: list[tuple[int, list[str]]]) -> Array:
+        """Positions over numbers, for numbered phrases. One pass finds all their first words."""
+        found = []
+        for number, words in (own for own in phrases if NUMBER in own[1]):
+            places = self.numerals.places([" ".join(words)])[0]
+            found.append(np.stack([places, np.full(len(places), number)]))
+        runs = [(n, [self.index[w] for w in words]) for n, words in phrases if NUMBER not in words]
+        wanted = np.zeros(len(self.words), bool)
+        wanted[[ids[0] for _, ids in runs]] = True
+        places = np.flatnonzero(wanted[self.ids])
+        places = places[np.argsort(self.ids[places], kind="stable")]
+        firsts = self.ids[places]
+        for number, ids in runs:
+            starts = places[
+                slice(*np.searchsorted(firsts, np.array([ids[0], ids[0] + 1], np.int32)))
+            ]
+            for offset, word in enumerate(ids[1:], 1):
+                starts = starts[self.ids[starts + offset] == word]
+            found.append(np.stack([starts, np.full(len(starts), number)]))
+        return np.hstack(found)
