@@ -13,6 +13,7 @@ from dowhy_text.integrations.dowhy.registry import register_short_names
 
 if TYPE_CHECKING:
     from dowhy_text import datasets
+    from dowhy_text.inputs.notes import collect_notes
     from dowhy_text.integrations.dowhy.econml_estimator import TextEconMLEstimator
     from dowhy_text.integrations.dowhy.estimator import CATREstimator, CTAMEstimator
     from dowhy_text.integrations.dowhy.refuter import refute_residual_hsic
@@ -37,6 +38,7 @@ __all__ = [
     "TextClassifier",
     "TextEconMLEstimator",
     "TextRegressor",
+    "collect_notes",
     "datasets",
     "discover_phrases",
     "explain",
@@ -47,6 +49,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "inputs.notes": ("collect_notes",),
     "integrations.dowhy.econml_estimator": ("TextEconMLEstimator",),
     "integrations.dowhy.estimator": ("CATREstimator", "CTAMEstimator"),
     "integrations.dowhy.refuter": ("refute_residual_hsic",),

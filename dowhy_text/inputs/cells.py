@@ -27,7 +27,7 @@ _AMOUNT = regex.compile(
     \ ?(?<unit>[%‰°\p{Sc}\p{L}][\p{L}/\p{Sc}]*+(?<=/\p{L}+)\d|[%‰°\p{Sc}\p{L}][\p{L}/]*)?\.?\)?""",
     regex.VERBOSE,
 )
-_ZONE = r"(?<=\d:\d\d)(:[\d.]+)? ?(?:z|utc|[+-]\d\d:?\d\d)$"
+_ZONE = r"(?<=\d:\d\d)((?::[\d.]+)?(?: ?[ap]m)?) ?(?:z|utc|[+-]\d\d(?::?\d\d)?)$"
 _CLOCK = r"\d\d?:\d\d(?::[\d.]+)?(?: ?[ap]m)?"
 _TIME = rf"(?:[t ,]+{_CLOCK} ?(?:z|utc|[+-]\d\d(?::?\d\d)?)?)?"
 _YEAR_FIRST = rf"[12]\d{{3}}(?:[./-]\d\d?[./-]\d\d?{_TIME}|[/-](?:0\d|1[012]))"
@@ -38,6 +38,7 @@ _NAMED = (
     rf"(?:[a-z]{{3,9}},? )?(?:{_DAY}\W*{_MONTH}\W*\d{{2,4}}|{_MONTH}\W+(?:{_DAY}\W+)?\d{{4}}"
     rf"|\d{{4}}\W{_MONTH}\W{_DAY}){_TIME}"
 )
+_MONTH_ALONE = rf"\d{{4}}[/-]\d\d|{_MONTH}\W+\d{{4}}"
 _LIKE_A_DATE = r"\d\d?\W+(?:de )?[^\W\d]{3,}\W+(?:de )?\d{2,4}|\d{4}年.*"
 
 # Styles that the values of one column settle, and that later rows must be read in too.
@@ -174,12 +175,11 @@ def read_cells(column: pd.Series, style: str = "") -> Cells | None:
 
 
 def _of_strings(column: pd.Series, style: str) -> Cells | None:
-    codes, distinct = pd.factorize(column)
-    values = pd.Series([normalise(str(value)) for value in distinct], dtype=object)
+    codes, values = _spellings(column)
     filled = ~values.isin(_GAPS).to_numpy()
     values = values[filled]
     if values.empty:
-        return None if len(distinct) > 1 else Cells(np.full(len(column), np.nan))
+        return None if len(filled) > 1 else Cells(np.full(len(column), np.nan))
     order, mark = style * (style in (DAY_FIRST, MONTH_FIRST)), style * (style in ".,")
     cells = _written_dates(column.name, values, order) or _written_numbers(
         column.name, values, mark
@@ -188,13 +188,47 @@ def _of_strings(column: pd.Series, style: str) -> Cells | None:
         return None
 
     def by_row(found: Array) -> Array:
-        spread = np.full(len(distinct) + 1, np.nan)
+        spread = np.full(len(filled) + 1, np.nan)
         spread[np.flatnonzero(filled)] = found
         return spread[codes]
 
     return Cells(
         by_row(cells.numbers), cells.style, None if cells.local is None else by_row(cells.local)
     )
+
+
+def _spellings(column: pd.Series) -> tuple[Array, pd.Series]:
+    """Each row's code, and the distinct values as text."""
+    codes, distinct = pd.factorize(column)
+    return codes, pd.Series([normalise(str(value)) for value in distinct], dtype=object)
+
+
+def read_dates(column: pd.Series) -> tuple[Array, Array]:
+    """For a column that must hold days: those by UTC, and by the clock on the wall."""
+    refuse_containers(column)
+    style, by_month = EIGHT_DIGITS, False
+    if isinstance(column.dtype, pd.PeriodDtype):
+        by_month = (column.dt.end_time - column.dt.start_time > pd.Timedelta(days=1)).any()
+    elif column.dtype.kind != "M":
+        values = _spellings(column)[1]
+        by_month = _matching(values, _MONTH_ALONE).any()
+        if (numbered := _matching(values, _YEAR_LAST)).any():
+            style = _day_order(column.name, values[numbered])
+    cells = read_cells(column, style)
+    if by_month or cells is None or cells.local is None:
+        raise ValueError(
+            f"Column {column.name!r} must hold dates, each with its day, but some values do not. "
+            "Convert it with pd.to_datetime."
+        )
+    return cells.numbers, cells.local
+
+
+def has_zone(column: pd.Series) -> Array:
+    """Which of some dates say what time zone they are in."""
+    if isinstance(column.dtype, (np.dtypes.DateTime64DType, pd.DatetimeTZDtype)):
+        return column.notna().to_numpy() & (column.dt.tz is not None)
+    codes, values = _spellings(column)
+    return np.r_[_matching(values, f".*{_ZONE}"), False][codes]
 
 
 def has_leading_zeros(column: pd.Series) -> bool:

@@ -1,0 +1,170 @@
+"""From dated notes to one row a subject, with only what was written before their index time."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from collections.abc import Hashable
+from datetime import timedelta
+from numbers import Real
+
+import numpy as np
+import pandas as pd
+
+from dowhy_text.arrays import Array
+from dowhy_text.inputs.cells import refuse_containers
+from dowhy_text.inputs.documents import documents_of
+from dowhy_text.inputs.moments import DAY, Moments, Zone, read_moments
+from dowhy_text.inputs.subjects import documents_by_subject
+from dowhy_text.inputs.table import refuse_gaps
+from dowhy_text.options import suggestion
+
+# The reasons for leaving a note out that come from the data's faults, and not the study's design.
+NO_SUBJECT, NO_DATE, UNSURE = "no such subject", "no date", "perhaps not before the index time"
+
+
+def _column(frame: pd.DataFrame, role: str, option: str, name: Hashable) -> pd.Series:
+    if (count := list(frame.columns).count(name)) != 1:
+        raise ValueError(
+            f"The {role} have {count} columns named {name!r}, and need one. Set {option}= to its "
+            f"name.{suggestion(name, frame.columns) * (not count)}"
+        )
+    return frame[name]
+
+
+def _ids(column: pd.Series, as_numbers: bool) -> Array:
+    """As strings, in which 7, 7.0 and "7" agree; and "007" too, if `as_numbers`."""
+    codes, values = pd.factorize(column)
+    digits = re.compile(r"0*(\d+)(?:\.0+)?" if as_numbers else r"(\d+)(?:\.0+)?")
+    ids = []
+    for value in values.to_numpy():
+        if isinstance(value, (float, np.floating)):
+            if np.spacing(np.abs(value)) > 1:
+                raise ValueError(
+                    f"Column {column.name!r} holds ids as floats, which have lost their last "
+                    "digits. Read it again with dtype=str."
+                )
+            value = np.format_float_positional(value, trim="-")
+        whole = digits.fullmatch(written := str(value).strip())
+        ids.append(whole[1] if whole else written)
+    return np.array([*ids, ""], object)[codes]
+
+
+def _owners(of_notes: pd.Series, of_subjects: pd.Series) -> Array:
+    """Each note's row among the subjects, or -1."""
+    columns, name = (of_notes, of_subjects), of_subjects.name
+    for column in columns:
+        refuse_containers(column)
+    as_numbers = any(isinstance(v, Real) for own in columns for v in own.dropna().unique())
+    wanted, known = (pd.Index(_ids(own, as_numbers), object) for own in columns)
+    refuse_gaps(name, "subjects' id", known == "")
+    if known.has_duplicates:
+        raise ValueError(
+            f"Column {name!r} repeats an id in {known.duplicated().sum():,} rows of the subjects. "
+            "Keep one row for each, such as their first index date."
+        )
+    owners = known.get_indexer(wanted)
+    if len(owners) and owners.max() < 0:
+        raise ValueError(
+            f"No note's {name!r} is a subject's {name!r}. Write the ids alike in both frames."
+        )
+    return owners
+
+
+def _window(lookback: float | str | timedelta | None) -> float:
+    """In milliseconds."""
+    if lookback is None:
+        return np.inf
+    try:
+        in_days = isinstance(lookback, Real) or str(lookback).replace(".", "").isdigit()
+        span = pd.Timedelta(days=float(str(lookback))) if in_days else pd.Timedelta(lookback)
+        days = span / pd.Timedelta(days=1)
+    except (OverflowError, TypeError, ValueError):
+        days = np.nan
+    if not days > 0:
+        raise ValueError(
+            f'lookback must be a positive number of days, or a span like "48h", not {lookback!r}.'
+        )
+    return float(np.round(days * DAY))
+
+
+def _untimely(notes: Moments, index: Moments, window: float) -> dict[str, Array]:
+    """By reason, the notes to leave out, each beside its own subject's index time."""
+    # An offset alone does not say how long its day is, so the calendar must agree as well.
+    same_day = notes.whole_day & (notes.wall + DAY > index.wall)
+    certainly_late = notes.start >= np.where(index.whole_day, index.end, index.start)
+    opening = index.start - window
+    return {
+        NO_DATE: np.isnan(notes.start),
+        "at or after the index time": certainly_late,
+        UNSURE: (notes.end > index.start) | same_day,
+        "before the look-back window": np.where(
+            notes.whole_day, notes.end <= opening, notes.start < opening
+        ),
+    }
+
+
+def collect_notes(
+    notes: pd.DataFrame,
+    subjects: pd.DataFrame,
+    *,
+    id: Hashable = "id",
+    text: Hashable = "text",
+    date: Hashable = "date",
+    index_date: Hashable = "index_date",
+    lookback: float | str | timedelta | None = None,
+    time_zone: Zone = None,
+) -> pd.DataFrame:
+    """A copy of `subjects`, with their notes from before the index time as one document.
+
+    The new columns are `text`, oldest note first, and "n_notes". The result's `attrs["left_out"]`
+    counts the other notes by reason.
+
+    Parameters
+    ----------
+    id : column of both frames
+    text, date : columns of `notes`
+    index_date : column of `subjects`
+        When treatment was decided. If it or a note has no time, notes of that day are left out.
+    lookback : days, a span such as "48h", or None for no limit
+    time_zone : such as "Europe/Paris"
+        The zone of the dates that name none. It is needed if others do.
+    """
+    window = _window(lookback)
+    _column(notes, "notes", "text", text)
+    if taken := [name for name in (text, "n_notes") if name in subjects]:
+        raise ValueError(f"The subjects already have the columns {taken}. Rename or drop them.")
+    if subjects.empty:
+        raise ValueError("There are no subjects. Give a frame with one row for each.")
+    owners = _owners(_column(notes, "notes", "id", id), _column(subjects, "subjects", "id", id))
+    dates = [
+        _column(notes, "notes", "date", date),
+        _column(subjects, "subjects", "index_date", index_date),
+    ]
+    written, index = read_moments(dates, time_zone)
+    refuse_gaps(index_date, "index date", np.isnan(index.start))
+
+    table = pd.DataFrame({"owner": owners, "note": documents_of(notes, [text])})
+    table = table.astype({"note": object})
+    reasons = {NO_SUBJECT: owners < 0} | _untimely(written, index.take(owners), window)
+    reasons["blank"] = np.array([not note.strip() for note in table.note], bool)
+    kept, left_out = np.ones(len(notes), bool), {}
+    for reason, applies in reasons.items():
+        left_out[reason], kept = int(np.sum(kept & applies)), kept & ~applies
+    table = table[kept].iloc[np.argsort(written.start[kept], kind="stable")].drop_duplicates()
+    left_out["a copy of an earlier note"] = int(kept.sum()) - len(table)
+    if faults := [f"{left_out[r]:,} ({r})" for r in (NO_SUBJECT, NO_DATE, UNSURE) if left_out[r]]:
+        warnings.warn(
+            f'Notes were left out: {", ".join(faults)}. See attrs["left_out"].', stacklevel=2
+        )
+
+    counts = np.bincount(table.owner, minlength=len(subjects))
+    # A blank note for everyone keeps the subjects who have none.
+    table = pd.concat([table, pd.DataFrame({"owner": np.arange(len(subjects)), "note": ""})])
+    collected = subjects.copy()
+    collected[text] = documents_by_subject(
+        table.note.to_frame(text), [text], table.owner.to_numpy()
+    )
+    collected["n_notes"] = counts
+    collected.attrs["left_out"] = left_out
+    return collected
