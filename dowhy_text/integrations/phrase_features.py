@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,13 +11,18 @@ import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 
 from dowhy_text.arrays import Array
+from dowhy_text.estimation.crossfit import cross_fit
+from dowhy_text.estimation.modifiers import find_modifiers
 from dowhy_text.estimation.study import read_study
 from dowhy_text.inputs.documents import as_list, documents_of, text_columns
+from dowhy_text.inputs.treatment import MIN_ARM_ROWS
 from dowhy_text.methods.base import Method, TextColumns
 from dowhy_text.methods.catr import CATR
 from dowhy_text.options import check_integer, check_number
 from dowhy_text.text.corpus import read_words
 from dowhy_text.text.keys import key_of_label
+
+N_FOLDS = 3  # the scores only rank phrases, which does not repay five trainings
 
 
 class PhraseFeatures(TransformerMixin, BaseEstimator):
@@ -54,9 +60,10 @@ def discover_phrases(
     share: float = 0.3,
     groups: Any = None,
 ) -> tuple[PhraseFeatures, Array]:
-    """Select up to `k` phrases on a `share` of the rows; return them and a mask of the other rows.
+    """On a `share` of the rows, find the `k` phrases that are likeliest to change the effect.
 
-    Selection uses Y, so intervals for these phrases are valid only on the rows of the mask.
+    Returns them, best first, and a mask of the other rows. Some are there by chance, and only the
+    rows of the mask can tell which: intervals for these phrases are valid on those alone.
     """
     check_integer("k", k, 1)
     check_number("share", share, positive=True, below=1)
@@ -68,18 +75,21 @@ def discover_phrases(
     if study.corpus is None:
         raise ValueError("There are no phrases without text. Give W a text column.")
     units = study.sample.units
-    used = (np.random.default_rng(method.random_state).random(units.max() + 1) < share)[units]
-    findings = method.train(study.sample.take(np.flatnonzero(used))).choices.findings
-    selected = [finding for finding in findings if finding.channel == "phrases"] or findings
-    scores = {own.key: own.importance for own in sorted(selected, key=lambda own: own.importance)}
-    best = sorted(filter(scores.__getitem__, scores), key=scores.__getitem__, reverse=True)[:k]
-    # A phrase that only a handful of the other rows have cannot carry an estimate.
-    counts = (study.corpus.mentions(best)[study.sample.covariates.documents[~used]] > 0).sum(axis=0)
-    phrases = [
-        study.corpus.label(key) for key, count in zip(best, counts, strict=True) if count >= 20
-    ]
-    if not phrases:
+    # A stream of its own: the seed's may have drawn a simulated T, which the split would follow.
+    rng = np.random.default_rng(method.random_state).spawn(1)[0]
+    used = (rng.random(units.max() + 1) < share)[units]
+    selecting = replace(study, sample=study.sample.take(np.flatnonzero(used)))
+    if selecting.sample.indicators.sum(axis=0).min() < MIN_ARM_ROWS:
         raise ValueError(
-            "No common phrase predicts Y in those rows. Raise share, or use PhraseFeatures([...])."
+            f"That share leaves an arm of T with under {MIN_ARM_ROWS} rows to select on. Raise "
+            "share, or use PhraseFeatures([...])."
         )
+    fit = cross_fit(selecting, method, N_FOLDS, n_repeats=1)
+    keys = find_modifiers(fit, study.sample.covariates.documents[~used], k)
+    if not keys:
+        raise ValueError(
+            "No common phrase goes with the effect in those rows. Raise share, or use "
+            "PhraseFeatures([...])."
+        )
+    phrases = [study.corpus.label(key) for key in keys]
     return PhraseFeatures(phrases, study.schema.text), study.for_rows(~used)

@@ -13,6 +13,7 @@ from dowhy.causal_estimator import CausalEstimate, CausalEstimator
 from dowhy_text.arrays import Array
 from dowhy_text.estimation.contrast import Contrast
 from dowhy_text.inputs.documents import as_list
+from dowhy_text.integrations.dowhy.subgroups import CHOICES, subgroup_values
 from dowhy_text.results.result import Result
 from dowhy_text.stats.scores import Inference
 
@@ -61,7 +62,10 @@ class TextEstimate(Result, CausalEstimate):
         """`data`, with any columns added since the fit; or if its rows have moved, our copy."""
         if self.estimator.fitted_rows.are_in(data):
             return data
-        if added := [name for name in names if name in data and name not in self._data]:
+        added = [own.name for own in names if isinstance(own, pd.Series)] or [
+            name for name in names if name in data and name not in self._data
+        ]
+        if added:
             raise ValueError(
                 f"The data was sorted or edited after the fit, so the new columns {added} cannot "
                 "be matched to its rows. Estimate again."
@@ -91,29 +95,28 @@ class TextEstimate(Result, CausalEstimate):
         return self.estimate_conditional_effects(num_quantiles=quantiles)
 
     def _subgroups(self, names: list[Any], num_quantiles: int) -> Any:
-        data = self.in_fitted_order(self._users_frame, names).reset_index(drop=True)
+        data = self.in_fitted_order(self._users_frame, names)
+        study = self.contrast.fit.study
         keys = [
             pd.qcut(column.astype(float), num_quantiles, duplicates="drop")
             if pd.api.types.is_numeric_dtype(column) and column.nunique() > num_quantiles
             else column
-            for column in (data[name] for name in names)
+            for column in (subgroup_values(by, data, study) for by in names)
         ]
-        return data.groupby(keys, observed=True, dropna=False)
+        return pd.Series(np.arange(len(data))).groupby(keys, observed=True, dropna=False)
 
     def effects_by(
         self,
         columns: Any = None,
         num_quantiles: int = CausalEstimator.NUM_QUANTILES_TO_DISCRETIZE_CONT_COLS,
     ) -> pd.DataFrame:
-        """The effect and its interval in each subgroup of some columns; numbers go by quantile."""
+        """The effect and its interval in each subgroup of some columns, phrases or Series.
+
+        Numbers go by quantile.
+        """
         study, names = self.contrast.fit.study, as_list(columns) or self._modifiers
-        barred = [study.arms.name, study.outcome_name, *study.schema.text]
-        data = self.in_fitted_order(self._users_frame, names)
-        if not names or any(name not in data or name in barred for name in names):
-            raise ValueError(
-                f"Cannot split by {names}. Name columns of the data other than the treatment, the "
-                "outcome and the text, here or as effect_modifiers."
-            )
+        if not names:
+            raise ValueError(f"There is nothing to split by. {CHOICES}")
         if self.contrast.estimand.new_rows is not None:
             raise ValueError(
                 "For new rows, group cate_estimates, or pass each subgroup as target_units."
@@ -121,7 +124,8 @@ class TextEstimate(Result, CausalEstimate):
         subgroups = self._subgroups(names, num_quantiles)
         if subgroups.ngroups > MAX_SUBGROUPS:
             raise ValueError(
-                f"{names} make {subgroups.ngroups:,} subgroups; the limit is {MAX_SUBGROUPS}."
+                f"{subgroups.size().index.names} make {subgroups.ngroups:,} subgroups; the limit "
+                f"is {MAX_SUBGROUPS}."
             )
         numbers, rows = subgroups.ngroup().to_numpy(), []
         for number in range(subgroups.ngroups):

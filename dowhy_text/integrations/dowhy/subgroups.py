@@ -1,0 +1,56 @@
+"""What `effects_by` can split the rows by: a column, a phrase or a Series."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import pandas as pd
+
+from dowhy_text.channels.numbers import quantity_values
+from dowhy_text.estimation.study import Study
+from dowhy_text.options import suggestion
+from dowhy_text.text.keys import is_number, key_of_term
+
+CHOICES = (
+    "Give phrases, a Series, or columns of the data other than the treatment, the outcome and the "
+    "text; columns can also be effect_modifiers."
+)
+
+
+def _aligned(values: pd.Series, index: pd.Index) -> pd.Series:
+    if values.index.equals(index):
+        return values
+    if values.index.has_duplicates or index.has_duplicates or not index.isin(values.index).all():
+        raise ValueError(
+            f"The Series {values.name!r} does not have one value for each row of the data. Give "
+            "it the data's index."
+        )
+    return values.loc[index]
+
+
+def _of_phrase(phrase: str, study: Study, columns: pd.Index) -> pd.Series:
+    """Whether each row has it; or for a number, its first value."""
+    corpus, key = study.corpus, key_of_term(phrase, "effects_by")
+    if corpus is None or not (mentions := corpus.mentions([key])).nnz:
+        raise ValueError(
+            f"Cannot split by {phrase!r}: it is neither a column nor a phrase in the text that "
+            f"was read.{suggestion(phrase, columns)} {CHOICES}"
+        )
+    values = mentions.toarray()[:, 0] > 0
+    if is_number(key):
+        values = quantity_values(corpus, [key], "first", corpus.numerals.decimal_mark)
+    return pd.Series(study.for_rows(values[study.sample.covariates.documents]), name=phrase)
+
+
+def subgroup_values(by: Any, data: pd.DataFrame, study: Study) -> pd.Series:
+    """One value for each row, indexed by position."""
+    after_the_fact = [study.arms.name, study.outcome_name]
+    if isinstance(by, pd.Series):
+        if by.name in after_the_fact:
+            raise ValueError(f"Cannot split by a Series made from {by.name!r}. {CHOICES}")
+        return _aligned(by, data.index).reset_index(drop=True)
+    if isinstance(by, str) and by not in data:
+        return _of_phrase(by, study, data.columns)
+    if by not in data or by in [*after_the_fact, *study.schema.text]:
+        raise ValueError(f"Cannot split by {by!r}. {CHOICES}")
+    return data[by].reset_index(drop=True)
