@@ -38,7 +38,7 @@ def effective_size(t, propensity):
 def evaluate(method, study, q0, q1, g, rng):
     """Equations 2 and 3, with the paper's bootstrap errors, for any method's predictions."""
     t, y = study.frame.t.to_numpy(), study.frame.y.to_numpy()
-    scores, overlap = {"OR": q1 - q0}, {}
+    scores, overlap = {"Regression": q1 - q0}, {}
     if method not in ("TARNet", "CFRNet"):
         clipped = g.clip(CLIP, 1 - CLIP)
         signs = t / clipped - (1 - t) / (1 - clipped)

@@ -35,13 +35,16 @@ def find_obstacle(
     return _GIVEN_AWAY if given_away else None
 
 
-def not_identified(obstacle: str) -> str:
+def not_identified(obstacle: str, never_treated: bool = False) -> str:
+    """`never_treated` says that the cause is a kind of patient, whom no exclusion would cure."""
     cure = (
         "keep to rows for which both arms were possible. If several rows belong to one patient, "
         "or are near-copies, name them with groups=."
     )
     if obstacle == _GIVEN_AWAY:
         cure = "if it truly was known beforehand, exclude it and make it a column of the table."
+    elif never_treated:
+        return f"The effect is not identified, because {obstacle}. To mend that, {cure}"
     return (
         f"The effect is not identified, because {obstacle}. Pass text that was written after the "
         f"fact to exclude=, or {cure}"

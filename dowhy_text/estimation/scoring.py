@@ -16,6 +16,13 @@ from dowhy_text.inputs.sample import Sample
 from dowhy_text.stats import scores
 from dowhy_text.stats.scores import Score
 
+# Clinicians read "OR" as an odds ratio, so nothing that is shown abbreviates it.
+SCORE_NAMES = {"aipw": "AIPW", "ipw": "IPW", "or": "outcome regression"}
+
+
+def score_in_words(name: str) -> str:
+    return SCORE_NAMES.get(name, name)
+
 
 @dataclass(frozen=True)
 class Scoring:

@@ -15,11 +15,18 @@ from dowhy_text.arrays import Array
 from dowhy_text.estimation.contrast import Contrast
 from dowhy_text.estimation.identification import not_identified
 from dowhy_text.options import check_choice
-from dowhy_text.results.giveaways import describe_giveaways, find_giveaways
+from dowhy_text.results.giveaways import (
+    describe_giveaways,
+    describe_never_treated,
+    find_giveaways,
+    split_never_treated,
+)
 from dowhy_text.results.phrase_tables import rows_with
 from dowhy_text.results.rationale import Rationale
+from dowhy_text.results.table_one import outcomes_by_arm, table_one
 from dowhy_text.stats.balance import chance_of_difference, standardised_differences
 from dowhy_text.stats.scores import effective_size
+from dowhy_text.text.keys import key_of_label
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -31,6 +38,7 @@ N_WORDS = 20
 TINY_ARM, THIN_ARM, THIN_SHARE = 30, 100, 0.1
 IMBALANCE = 0.25  # the usual limit for trusting a regression to mend the rest (Rubin, 2001)
 BALANCE_LEVEL = 0.05  # for all columns together
+FEW_OF_TARGET = 0.02  # so few rows without counterparts can hardly move the average
 PLOTS = ("overlap", "weights", "balance", "estimators", "fit", "stability")
 
 
@@ -120,6 +128,17 @@ class Diagnostics:
         return self._balance(self._top_phrases, pd.Index(self._rationale.notable(N_WORDS).phrase))
 
     @cached_property
+    def table_one(self) -> pd.DataFrame:
+        """The columns and top phrases by arm, before and after weighting, in their own units."""
+        keys = self._rationale.notable(N_WORDS, consistent=True).index.tolist()
+        return table_one(self._study, keys, self._before, self._contrast.weights)
+
+    @cached_property
+    def outcomes(self) -> pd.DataFrame:
+        """Each arm's events and risk, or its mean outcome, as observed and after weighting."""
+        return outcomes_by_arm(self._study, self._arms, self._before, self._contrast.weights)
+
+    @cached_property
     def _top_phrases(self) -> Array:
         keys = self._rationale.notable(N_WORDS).index.tolist()
         return rows_with(self._study, keys).toarray() if keys else np.zeros((len(self._in_arm), 0))
@@ -178,9 +197,23 @@ class Diagnostics:
         return float(np.mean([both / either if either else 1.0 for both, either in pairs] or [1.0]))
 
     @cached_property
+    def _one_sided(self) -> tuple[pd.DataFrame, pd.DataFrame]:
+        found = find_giveaways(self._study, self._contrast.fit.leaks)
+        return split_never_treated(self._study, found, self._contrast.pair[1])
+
+    @property
     def giveaways(self) -> pd.DataFrame:
         """Phrases that all but reveal the treatment or a binary outcome."""
-        return find_giveaways(self._study, self._contrast.fit.leaks)
+        return self._one_sided[0]
+
+    @cached_property
+    def never_treated(self) -> pd.DataFrame:
+        """Phrases that mark rows of the target which are almost always in the control arm."""
+        found, members = self._one_sided[1], self._contrast.members
+        if found.empty:
+            return found
+        inside = members @ rows_with(self._study, [*map(key_of_label, found.phrase)])
+        return found[inside > FEW_OF_TARGET * members.sum()].reset_index(drop=True)
 
     def _thin_arms(self) -> list[str]:
         limit = np.clip(THIN_SHARE * self._in_arm.sum(), TINY_ARM, THIN_ARM)
@@ -219,8 +252,10 @@ class Diagnostics:
         """What a reader must know before using the estimate. Only if `quote` are phrases named."""
         contrast, found = self._contrast, []
         if contrast.obstacle:
-            found.append(not_identified(contrast.obstacle))
+            explained = self.giveaways.empty and not self.never_treated.empty
+            found.append(not_identified(contrast.obstacle, explained))
         found += describe_giveaways(self.giveaways, quote)
+        found += describe_never_treated(self.never_treated, quote)
         if not contrast.obstacle and contrast.share_without_overlap > 0.05:
             found.append(
                 f"{contrast.share_without_overlap:.0%} of the target's rows have almost no "

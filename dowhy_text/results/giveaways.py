@@ -15,6 +15,8 @@ MIN_COVERAGE = 0.1  # of the rows of the arm or outcome that is given away
 MAX_EXCEPTIONS = 0.04  # of the rows that would lie elsewhere by chance
 MIN_SURPRISE = 25.0  # nats
 LIMIT = 10
+# A phrase on nearly all controls records their treatment. On fewer, it marks a kind of patient.
+WHOLE_ARM = 0.9
 
 
 def find_giveaways(study: Study, leaks: Sequence[Leak] = ()) -> pd.DataFrame:
@@ -61,11 +63,38 @@ def find_giveaways(study: Study, leaks: Sequence[Leak] = ()) -> pd.DataFrame:
     return table.drop_duplicates(["phrase", "gives_away"], ignore_index=True)
 
 
-def describe_giveaways(giveaways: pd.DataFrame, quote: bool) -> list[str]:
+def split_never_treated(
+    study: Study, found: pd.DataFrame, control: int
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The giveaways proper; and the phrases that mark rows that are all but always controls."""
+    of_controls = (found.gives_away == "treatment") & (found.value == study.arms.shown[control])
+    n_controls = np.count_nonzero(study.sample.arms == control)
+    marks = of_controls & (found.documents * found.purity < WHOLE_ARM * n_controls)
+    never = found.loc[marks, ["phrase", "documents", "purity"]]
+    return found[~marks].reset_index(drop=True), never.reset_index(drop=True)
+
+
+def _named(phrases: pd.Series, quote: bool, table: str) -> str:
     """Warnings end up in logs, so they do not `quote` the user's text."""
+    return ", ".join(map('"{}"'.format, phrases)) if quote else f"see diagnostics.{table}"
+
+
+def describe_never_treated(never_treated: pd.DataFrame, quote: bool) -> list[str]:
+    if never_treated.empty:
+        return []
+    return [
+        "Some text marks rows that are almost never treated: "
+        f"{_named(never_treated.phrase, quote, 'never_treated')}. This is a lack of overlap: the "
+        "data cannot show what treatment would do for them. Check that it was written before "
+        "treatment was decided. Then leave those rows out of the study, or estimate the effect on "
+        'the treated with target_units="att".'
+    ]
+
+
+def describe_giveaways(giveaways: pd.DataFrame, quote: bool) -> list[str]:
     sentences = []
     for kind, own in giveaways.groupby("gives_away", sort=False):
-        named = ", ".join(map('"{}"'.format, own.phrase)) if quote else "see diagnostics.giveaways"
+        named = _named(own.phrase, quote, "giveaways")
         sentences.append(
             f"Some text gives away the {kind}: {named}. If it was written after treatment began, "
             "pass it to exclude= and estimate again."

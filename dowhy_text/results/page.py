@@ -16,10 +16,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from dowhy_text.estimation.contrast import Contrast
+from dowhy_text.estimation.scoring import score_in_words
 from dowhy_text.inputs.subjects import documents_by_subject, readable_notes
 from dowhy_text.options import check_integer
 from dowhy_text.results.audit import Audit
 from dowhy_text.results.diagnostics import Diagnostics
+from dowhy_text.results.journal import printed_outcomes, table_one_rows
 from dowhy_text.results.phrase_tables import MIN_UNSELECTED
 from dowhy_text.results.rationale import BLACKED_OUT, Rationale, Shaded
 from dowhy_text.stats.sensitivity import Sensitivity
@@ -135,6 +137,10 @@ def render_page(result: Result, refutations: Iterable[Any], documents: int) -> s
             result=result,
             diagnostics=result.diagnostics,
             has_text=has_text,
+            treatment_name=result.contrast.fit.study.arms.name,
+            table_one=table_one_rows(result.diagnostics.table_one),
+            outcomes=printed_outcomes(result.diagnostics.outcomes),
+            estimators=result.diagnostics.estimators.rename(index=score_in_words),
             top=top,
             top_figure=plot_rationale(top),
             examples=_examples(result, documents) if documents and has_text else [],

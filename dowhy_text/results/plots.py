@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, Protocol
 
 import numpy as np
@@ -11,10 +11,16 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.text import Text
+from matplotlib.ticker import FuncFormatter
+
+from dowhy_text.estimation.scoring import score_in_words
+from dowhy_text.results.phrase_tables import UNSELECTED_CHANNELS
 
 BLUE, ORANGE, GREY = "#2166ac", "#d6801a", "#8a8f98"
 MAX_ROWS = 30
 MAX_LABEL = 40
+N_BINS = 40
+N_LARGEST = 10  # weights that are marked one by one, as a bar of one row is too low to see
 
 
 class Diagnostics(Protocol):
@@ -63,27 +69,49 @@ def _name_rows(axes: Axes, names: Iterable[object]) -> np.ndarray:
     return np.arange(len(labels))
 
 
-def _by_arm(diagnostics: Diagnostics, column: str, label: str, edges: Any) -> tuple[Figure, Axes]:
-    figure, (axes,) = _canvas()
+def _by_arm(diagnostics: Diagnostics, column: str) -> Iterator[tuple[np.ndarray, str, str]]:
+    """Each arm's values, colour and label."""
     rows = diagnostics.rows
     for arm, colour in zip(diagnostics.overlap.index, (ORANGE, BLUE), strict=True):
-        axes.hist(rows[column][rows.arm == arm], edges, color=colour, alpha=0.6, label=f"arm {arm}")
-    axes.set(xlabel=label, ylabel="rows")
-    axes.legend(frameon=False)
-    return figure, axes
+        values = rows[column][rows.arm == arm].to_numpy()
+        yield values, colour, f"arm {arm} ({len(values):,} rows)"
+
+
+def _draw_shares(axes: Axes, values: np.ndarray, edges: Any, sign: int = 1, **style: Any) -> None:
+    """Heights are shares of the arm, so that a small arm is as plain to see as a large one."""
+    axes.hist(values, edges, weights=np.full(len(values), sign / len(values)), **style)
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * abs(share):.3g}%"))
+    axes.set_ylabel("share of the arm")
 
 
 def plot_overlap(diagnostics: Diagnostics) -> Figure:
-    label = f"held-out propensity for arm {diagnostics.overlap.index[0]}"
-    figure, axes = _by_arm(diagnostics, "propensity", label, np.linspace(0, 1, 41))
-    for edge in (0.03, 0.97):
+    """The treated arm above the axis, and the control below."""
+    figure, (axes,) = _canvas(n_rows=10)
+    propensity = diagnostics.rows.propensity
+    low, high = max(propensity.min() - 0.02, 0), min(propensity.max() + 0.02, 1)
+    edges = np.linspace(low, high, N_BINS + 1)
+    for sign, (values, colour, label) in zip(
+        (1, -1), _by_arm(diagnostics, "propensity"), strict=True
+    ):
+        _draw_shares(axes, values, edges, sign, color=colour, label=label)
+    axes.axhline(0, color=GREY, linewidth=0.8)
+    for edge in (own for own in (0.03, 0.97) if low < own < high):
         axes.axvline(edge, color=GREY, linestyle=":")
+    axes.set_xlabel(f"held-out propensity for arm {diagnostics.overlap.index[0]}")
+    figure.legend(frameon=False, loc="outside upper right", ncols=2)
     return _literal(figure)
 
 
 def plot_weights(diagnostics: Diagnostics) -> Figure:
-    edges = np.histogram_bin_edges(diagnostics.rows.weight, 40)
-    return _literal(_by_arm(diagnostics, "weight", "weight of a row", edges)[0])
+    """A panel for each arm, as a small arm's weights are many times the other's."""
+    figure, panels = _canvas(2)
+    for axes, (values, colour, label) in zip(panels, _by_arm(diagnostics, "weight"), strict=True):
+        _draw_shares(axes, values, np.linspace(0, 1.02 * values.max() or 1, N_BINS), color=colour)
+        largest = np.sort(values)[-N_LARGEST:]
+        axes.plot(largest, 0 * largest, "|", color="black", markersize=8, clip_on=False)
+        axes.set_title(label, fontsize="medium")
+        axes.set_xlabel(f"weight of a row (ticks: the {N_LARGEST} largest)")
+    return _literal(figure)
 
 
 def plot_balance(diagnostics: Diagnostics) -> Figure:
@@ -103,7 +131,7 @@ def plot_balance(diagnostics: Diagnostics) -> Figure:
 def plot_estimators(diagnostics: Diagnostics) -> Figure:
     table = diagnostics.estimators.dropna(subset="effect")
     figure, (axes,) = _canvas(n_rows=len(table) + 1)
-    y = _name_rows(axes, [name.upper() if len(name) < 5 else name for name in table.index])
+    y = _name_rows(axes, map(score_in_words, table.index))
     colours = [GREY if name == "unadjusted" else BLUE for name in table.index]
     axes.hlines(y, table.ci_low, table.ci_high, color=colours)
     axes.scatter(table.effect, y, color=colours)
@@ -147,7 +175,7 @@ def plot_stability(diagnostics: Diagnostics) -> Figure:
 def plot_rationale(top: pd.DataFrame) -> Figure:
     figure, panels = _canvas(3, len(top), sharey=True)
     y = _name_rows(panels[0], top.phrase)
-    colours = [BLUE if channel == "phrases" else GREY for channel in top.channel]
+    colours = [GREY if channel in UNSELECTED_CHANNELS else BLUE for channel in top.channel]
     for axes, column in zip(panels, ("importance", "treatment_link", "outcome_link"), strict=True):
         axes.barh(y, top[column], color=colours)
         axes.axvline(0, color=GREY, linewidth=0.8)

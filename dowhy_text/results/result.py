@@ -12,10 +12,12 @@ import pandas as pd
 
 from dowhy_text.estimation.contrast import Contrast
 from dowhy_text.estimation.matching import Matching
+from dowhy_text.estimation.scoring import score_in_words
 from dowhy_text.files import write_atomically
 from dowhy_text.results.diagnostics import Diagnostics
 from dowhy_text.results.matches import Matches
 from dowhy_text.results.phrase_tables import may_be_named
+from dowhy_text.results.provenance import provenance
 from dowhy_text.results.rationale import Rationale
 from dowhy_text.stats.scores import Inference
 from dowhy_text.stats.sensitivity import Sensitivity
@@ -70,6 +72,16 @@ class Result:
             f"Effect of {study.arms.name} = {treated}, against {control}, on {study.outcome_name}"
         )
 
+    @property
+    def _is_risk(self) -> bool:
+        sample = self.contrast.sample
+        return sample.outcome.binary and np.ptp(sample.y) == 1
+
+    @property
+    def scale(self) -> str:
+        """What kind of difference `value` is, in words."""
+        return "risk difference" if self._is_risk else "difference in means"
+
     def headline(self) -> str:
         inference = self.inference
         if self.contrast.obstacle:
@@ -84,10 +96,10 @@ class Result:
     def design(self) -> dict[str, str]:
         """How the estimate was made."""
         fit, study = self.contrast.fit, self.contrast.fit.study
-        method, score = fit.method, self.contrast.score_name
-        score = score if score == "matching" else score.upper()
+        method, score = fit.method, score_in_words(self.contrast.score_name)
         chosen = study.for_rows(self.contrast.estimand.compared(study.sample) > 0)
         facts = {
+            "Scale": self.scale,
             "Method": f"{method.title}, {score}, "
             f"{len(fit.repeats[0].trained)} folds"
             + f", {len(fit.repeats)} repeats"
@@ -105,6 +117,7 @@ class Result:
             ),
             "Columns set aside as instruments": ", ".join(self.rationale.columns_set_aside),
             "Excluded": str(method.exclusions() or ""),
+            **provenance(fit),
         }
         return {name: fact for name, fact in facts.items() if fact}
 
@@ -132,13 +145,19 @@ class Result:
         treated, control = (study.arms.shown[arm] for arm in self.contrast.pair)
         low, high = inference.interval(self.level)
         direction = "lower" if inference.value < 0 else "higher"
+        subject, size, unit = study.outcome_name, 1, ""
+        if self._is_risk:
+            subject = f"the risk of {subject} = {study.sample.y.max():g}"
+            size, unit = 100, " percentage points"
         return " ".join(
             [
-                f"With {study.arms.name} = {treated} and not {control}, {study.outcome_name} is on "
-                f"average {abs(inference.value):.3g} {direction} "
-                f"({self.estimand}; {100 * self.level:g}% interval {low:.3g} to {high:.3g}"
+                f"With {study.arms.name} = {treated} and not {control}, {subject} is on "
+                f"average {size * abs(inference.value):.3g}{unit} {direction} "
+                f"({self.estimand}; {100 * self.level:g}% interval "
+                f"{size * low:.3g} to {size * high:.3g}"
                 f"{', which includes no effect' * (low <= 0 <= high)}).",
-                f"Before adjustment the arms differed by {self.contrast.unadjusted.value:.3g}.",
+                "Before adjustment the arms differed by "
+                f"{size * self.contrast.unadjusted.value:.3g}{unit}.",
                 "This is a causal effect only if all that drives both is in the adjusted columns.",
             ]
         )

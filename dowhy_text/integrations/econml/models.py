@@ -42,7 +42,12 @@ from dowhy_text.integrations.econml.shared import (
 from dowhy_text.methods.base import Method
 from dowhy_text.methods.catr import CATR
 from dowhy_text.options import check_choice
-from dowhy_text.results.giveaways import describe_giveaways, find_giveaways
+from dowhy_text.results.giveaways import (
+    describe_giveaways,
+    describe_never_treated,
+    find_giveaways,
+    split_never_treated,
+)
 from dowhy_text.stats.scores import bounded
 
 _waiting = threading.local()  # the propensity fit that awaits its outcome fit, in this thread
@@ -178,13 +183,11 @@ class OutcomeModel(_Nuisance):
         folds[:] = [(np.array(train), np.array(test)) for train, test in folds]
         self._read(frame, treatment, y, weights, groups, folds)
         self.held_out_ = [np.array(test) for _, test in folds]
-        self.verdict_ = Verdict(len(folds))
         return self
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         partner, frame, treatment = self._collect(X)
         self._read(frame, treatment, y, sample_weight, None, [])
-        self.verdict_ = Verdict(n_folds=1)
         return self._fit(partner, frame, treatment, y, sample_weight, None)
 
     def _read(
@@ -205,8 +208,11 @@ class OutcomeModel(_Nuisance):
         lender = folds[0][1] if folds else None  # the folds die with the fit
         if study.corpus is not None:
             self.method.prepare(study.corpus, None, True)
-        for concern in describe_giveaways(find_giveaways(study), quote=False):
+        control = study.arms.code(np.unique(treatment)[0], "T")  # as EconML takes it
+        giveaways, never = split_never_treated(study, find_giveaways(study), control)
+        for concern in describe_giveaways(giveaways, False) + describe_never_treated(never, False):
             warnings.warn(concern, stacklevel=2)
+        self.verdict_ = Verdict(max(len(folds), 1), giveaways.empty and not never.empty)
         self.schema_, self.arms_, self.shared_ = (
             study.schema,
             study.arms,

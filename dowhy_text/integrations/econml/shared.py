@@ -78,8 +78,9 @@ class Verdict:
     One fold can keep a strong instrument by chance, so it takes most of them to say so.
     """
 
-    def __init__(self, n_folds: int) -> None:
+    def __init__(self, n_folds: int, never_treated: bool) -> None:
         self._n_folds, self._against = n_folds, 0
+        self._never_treated = never_treated
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Verdict:
         return self
@@ -94,4 +95,4 @@ class Verdict:
         if obstacle := find_obstacle(some, predictions, without_overlap, leaks):
             self._against += 1
             if self._against > self._n_folds / 2 or without_overlap > BEYOND_DOUBT:
-                raise ValueError(not_identified(obstacle))
+                raise ValueError(not_identified(obstacle, self._never_treated))
