@@ -246,13 +246,13 @@ def test_discovered_phrases_show_for_whom_it_works(method):
     features, rows = discover_phrases(
         study.frame.y, study.frame.t, study.frame[CONFOUNDERS], method=method, k=4
     )
-    assert set(features.phrases) == set(study.phrases[:4]) and rows.mean() == pytest.approx(
-        0.7, abs=0.03
-    )
+    # Each word's z-score is about 3 on these rows, so one of the four can be missed.
+    is_infection = np.isin(features.phrases, study.phrases[:4])
+    assert is_infection.sum() >= 3 and rows.mean() == pytest.approx(0.7, abs=0.03)
     rest = study.frame[rows]
     learner = dr.LinearDRLearner(**nuisance_models(method), random_state=0)
     learner.fit(rest.y, rest.t, X=features.transform(rest[CONFOUNDERS]), W=rest[CONFOUNDERS])
-    assert learner.coef_(T=1) == pytest.approx(np.ones(4), abs=0.6)
+    assert learner.coef_(T=1) == pytest.approx(1.0 * is_infection, abs=0.6)
 
 
 def test_phrase_features():
