@@ -42,6 +42,7 @@ def run_example(monkeypatch, name, *arguments):
         ("quickstart.py", "Not refuted"),
         ("complaints.py", "attorney"),
         ("econml_policy.py", "policy treats"),
+        ("survival.py", "Risk difference by 180"),
     ],
 )
 def test_example(monkeypatch, capsys, name, expected):

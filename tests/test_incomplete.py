@@ -40,7 +40,9 @@ def wards(n=3000, seed=0):
 
 
 def by_month(frame, **options):
-    return Analysis(frame, confounders=["sick"], **{"event": "died", "horizon": 12} | QUICK | options)
+    return Analysis(
+        frame, confounders=["sick"], **{"event": "died", "horizon": 12} | QUICK | options
+    )
 
 
 def kaplan_meier(rows, times):
@@ -85,7 +87,8 @@ def test_curves_agree_with_standardised_kaplan_meier(method):
     found = by_month(frame, method=method).estimate
     by_hand = {
         str(arm): sum(
-            np.mean(frame.sick == sick) * kaplan_meier(own, times) for sick, own in rows.groupby("sick")
+            np.mean(frame.sick == sick) * kaplan_meier(own, times)
+            for sick, own in rows.groupby("sick")
         )
         for arm, rows in frame.groupby("t")
     }
@@ -111,7 +114,9 @@ def test_survival_with_text(survival):
     risks = found.at_horizon.effect
     assert found.ratio.effect.item() == pytest.approx(risks.iloc[0] / risks.iloc[1])
     assert "abroad" in found.design()["Phrases that predict censoring"]
-    assert found.diagnostics.outcomes.events.sum() == (found._data.died & (found._data.y <= 180)).sum()
+    assert (
+        found.diagnostics.outcomes.events.sum() == (found._data.died & (found._data.y <= 180)).sum()
+    )
     assert "restricted mean" in str(found) and "Survival" in found.report()
 
 
@@ -122,7 +127,9 @@ def test_survival_in_refuters_and_files(survival, tmp_path):
     survival.estimate.save(tmp_path / "model")
     model = dowhy_text.load(tmp_path / "model")
     pd.testing.assert_frame_equal(model.tables["survival"], survival.estimate.survival)
-    assert model.effect(draw("survival", 1, 500)).mean() == pytest.approx(survival.estimate.value, abs=6)
+    assert model.effect(draw("survival", 1, 500)).mean() == pytest.approx(
+        survival.estimate.value, abs=6
+    )
 
 
 @pytest.mark.parametrize("kind", ["censored", "missing"])
@@ -130,7 +137,9 @@ def test_dowhys_refuters_and_bootstrap(kind):
     frame = wards(1000)
     analysis = by_month(frame)
     if kind == "missing":
-        analysis = Analysis(frame.assign(y=frame.y.where(frame.died)), "catr", ["sick"], **AT_RANDOM)
+        analysis = Analysis(
+            frame.assign(y=frame.y.where(frame.died)), "catr", ["sick"], **AT_RANDOM
+        )
     value, error = analysis.estimate.value, analysis.estimate.get_standard_error()
     for name, expected in [
         ("placebo_treatment_refuter", 0),
@@ -152,7 +161,9 @@ def test_a_rows_own_time_does_not_reach_its_models():
     changed.loc[rows, ["y", "died"]] = frame.loc[rows[::-1], ["y", "died"]].set_axis(rows)
     second = by_month(changed).estimate.contrast.fit
     held_out = first.study.sample.take(rows)
-    np.testing.assert_array_equal(first.predictions.adjusted[rows], second.predictions.adjusted[rows])
+    np.testing.assert_array_equal(
+        first.predictions.adjusted[rows], second.predictions.adjusted[rows]
+    )
     np.testing.assert_array_equal(
         completion.complete(held_out).values, second.completions[0][1].complete(held_out).values
     )

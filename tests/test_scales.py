@@ -113,9 +113,7 @@ def test_every_contrast_comes_from_the_one_fit(frame, method):
 def test_benchmark_by_a_column_agrees_with_a_fit_without_it():
     frame = table()
     found, short = estimate(frame, **QUICK), estimate(frame.drop(columns="x"), **QUICK)
-    noise, short_noise = (
-        own.diagnostics.fit.model["outcome RMSE"] ** 2 for own in (found, short)
-    )
+    noise, short_noise = (own.diagnostics.fit.model["outcome RMSE"] ** 2 for own in (found, short))
     strong = found.sensitivity(benchmark="x")
     assert strong.outcome_share == pytest.approx(min(short_noise / noise - 1, 0.99))
     # For a logistic propensity, E[1/e + 1/(1-e)] is 2 + 2 exp(1/2), against 4 without x.

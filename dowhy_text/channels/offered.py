@@ -9,6 +9,7 @@ from __future__ import annotations
 from dowhy_text.channels.base import Channel
 from dowhy_text.channels.calendar import Calendar
 from dowhy_text.channels.codes import Codes
+from dowhy_text.channels.included import Included
 from dowhy_text.channels.length import Length
 from dowhy_text.channels.meaning import Meaning
 from dowhy_text.channels.numbers import TextNumbers
@@ -19,6 +20,7 @@ CHANNELS: list[type[Channel]] = [
     TableColumns,
     Codes,
     Calendar,
+    Included,
     TextNumbers,
     Length,
     Topics,

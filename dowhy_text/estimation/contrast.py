@@ -10,6 +10,7 @@ import numpy as np
 from dowhy_text.arrays import Array
 from dowhy_text.estimation.crossfit import CrossFit
 from dowhy_text.estimation.estimand import Estimand
+from dowhy_text.estimation.extrapolation import Extrapolation
 from dowhy_text.estimation.identification import (
     MAX_WITHOUT_OVERLAP,
     find_obstacle,
@@ -17,7 +18,6 @@ from dowhy_text.estimation.identification import (
     never_seen,
     share_unseen,
 )
-from dowhy_text.estimation.extrapolation import Extrapolation
 from dowhy_text.estimation.scoring import Scoring
 from dowhy_text.inputs.sample import Sample
 from dowhy_text.stats import scores
@@ -43,6 +43,11 @@ class Contrast:
     def labels(self) -> list[str]:
         """Of the treated arm and the control."""
         return [self.fit.study.arms.shown[arm] for arm in self.pair]
+
+    @property
+    def compared_rows(self) -> dict[str, Array]:
+        """For the diagnostics: the rows of the treated arm and of the control, by name."""
+        return dict(zip(self.labels, self.sample.treatment.sides(self.pair).T, strict=True))
 
     @property
     def sample(self) -> Sample:

@@ -47,7 +47,7 @@ class DoseContrast(Contrast):
 
     @property
     def labels(self) -> list[str]:
-        return [f"{dose:g}" for dose in self.doses]
+        return [f"{dose:.10g}" for dose in self.doses]
 
     @cached_property
     def _inside(self) -> Array:
@@ -124,6 +124,10 @@ class DoseContrast(Contrast):
         """A mask of the rows that got about this dose."""
         return np.abs(self.dose.values - dose) <= NEAR * np.ptp(self.bands.centres)
 
+    @property
+    def compared_rows(self) -> dict[str, Array]:
+        return {f"near {dose:.10g}": self.near(dose) for dose in self.doses}
+
     @cached_property
     def weights(self) -> Array:
         """For the diagnostics: they make the rows near each dose stand for the population."""
@@ -184,7 +188,7 @@ class DoseContrast(Contrast):
     @cached_property
     def row_effects(self) -> Array:
         new = self.estimand.new_rows
-        difference = self.bands.at(self.doses[0]) - self.bands.at(self.doses[1])
+        difference = self.bands.difference(*self.doses)
         shifts = 0 if self.extrapolation is None else self.extrapolation.shifts
         effects = ((new or self.fit.predictions).adjusted + shifts) @ difference
         effects = effects if new else self.fit.study.for_rows(effects)

@@ -53,7 +53,8 @@ def never_seen(sample: Sample, share: float) -> str:
     ).removesuffix(".")
 
 
-def not_identified(obstacle: str) -> str:
+def not_identified(obstacle: str, never_treated: bool = False) -> str:
+    """`never_treated` says that the cause is a kind of patient, whom no exclusion would cure."""
     if _NEVER_SEEN in obstacle or NO_SUPPORT in obstacle:  # these name their own cure
         return f"The effect is not identified, because {obstacle}."
     cure = (
@@ -62,6 +63,8 @@ def not_identified(obstacle: str) -> str:
     )
     if obstacle == _GIVEN_AWAY:
         cure = "if it truly was known beforehand, exclude it and make it a column of the table."
+    elif never_treated:
+        return f"The effect is not identified, because {obstacle}. To mend that, {cure}"
     return (
         f"The effect is not identified, because {obstacle}. Pass text that was written after the "
         f"fact to exclude=, or {cure}"

@@ -14,7 +14,7 @@ from dowhy_text.estimation.contrast import Contrast
 from dowhy_text.estimation.crossfit import CrossFit
 from dowhy_text.estimation.scales import Means
 from dowhy_text.inputs.incomplete import Survival
-from dowhy_text.stats.scores import Score, augmented_mean
+from dowhy_text.stats.scores import augmented_mean
 
 
 @dataclass(frozen=True)

@@ -41,6 +41,11 @@ class Dose(Treatment):
     def own(self, by_arm: Array) -> Array:
         return (by_arm * _interpolation(self.centres, self.values)).sum(axis=1)
 
+    def sides(self, pair: tuple[int, int]) -> Array:
+        """The rows with more than the median dose, and the rest."""
+        high = self.arms > min(np.median(self.arms), self.n_arms - 2)
+        return 1.0 * np.column_stack([high, ~high])
+
     def residual(self, propensity: Array, treated: int) -> Array:
         return (self.values - propensity @ self.centres)[:, None]
 
@@ -101,6 +106,10 @@ class Doses(Arms):
     def at(self, dose: float) -> Array:
         """The weights that turn predictions for the bands into those for one dose."""
         return _interpolation(self.centres, np.array([dose]))[0]
+
+    def difference(self, treatment_value: object, control_value: object) -> Array:
+        treated, control = self.doses(treatment_value, control_value)
+        return self.at(treated) - self.at(control)
 
     def treatment(self, values: Array) -> Dose:
         return Dose(self.band(values), len(self.centres), values, self.centres)

@@ -40,6 +40,10 @@ class Treatment:
         """From rows x arms, the entry of each row's own arm."""
         return by_arm[np.arange(len(self.arms)), self.arms]
 
+    def sides(self, pair: tuple[int, int]) -> Array:
+        """Rows x 2: the treated and the controls, for plain comparisons."""
+        return self.indicators[:, pair]
+
     def residual(self, propensity: Array, treated: int) -> Array:
         """Rows x any: what the propensity leaves unexplained."""
         left = self.indicators - propensity
@@ -75,6 +79,10 @@ class Arms:
         if pair[0] == pair[1]:
             raise ValueError("treatment_value and control_value are the same arm. Give two arms.")
         return pair
+
+    def difference(self, treatment_value: object, control_value: object) -> Array:
+        """The weights that turn a prediction for each arm into an effect."""
+        return [1, -1] @ np.eye(len(self.labels))[list(self.pair(treatment_value, control_value))]
 
 
 def read_treatment(column: pd.Series, least: int = MIN_ARM_ROWS) -> tuple[Arms, Treatment]:

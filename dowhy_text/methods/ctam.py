@@ -25,7 +25,7 @@ class CTAM(Method):
 
     Parameters
     ----------
-    text, encoder, exclude, learner, contextual, fine_tune, cache_dir, device, random_state
+    text, encoder, include, exclude, learner, contextual, fine_tune, cache_dir, device, random_state
         As for `CATR`.
     preset : None or "paper"
         "paper" uses mean word vectors and one neighbour, without regression adjustment.
@@ -42,6 +42,7 @@ class CTAM(Method):
         *,
         text: TextColumns = "auto",
         encoder: str | os.PathLike[str] = DEFAULT_ENCODER,
+        include: str | Iterable[str] | None = None,
         exclude: str | Iterable[str] | None = None,
         learner: Any = None,
         contextual: bool | str = "auto",
@@ -57,6 +58,7 @@ class CTAM(Method):
     ) -> None:
         self.text = text
         self.encoder = encoder
+        self.include = include
         self.exclude = exclude
         self.learner = learner
         self.contextual = contextual

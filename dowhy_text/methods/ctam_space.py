@@ -22,7 +22,7 @@ from dowhy_text.stats.multinomial import fit_multinomial
 from dowhy_text.stored import stored
 from dowhy_text.threads import one_torch_thread
 
-FROM_TEXT = ("phrases", "numbers")
+FROM_TEXT = ("phrases", "included", "numbers")
 # What the span selector read enters on its main axes, and beside the outcome counts for little.
 N_READ_AXES, READ_WEIGHT = 8, 0.5
 LOGIT_WEIGHT = 3.0  # beside the network's output, which has a standard deviation of 1

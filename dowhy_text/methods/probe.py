@@ -10,10 +10,10 @@ from dowhy_text.estimation.extrapolation import MIN_ROWS
 from dowhy_text.estimation.likeness import fit_likeness, independent_rows
 from dowhy_text.inputs.dose import Dose
 from dowhy_text.inputs.incomplete import Survival, recorded
-from dowhy_text.inputs.treatment import Treatment
-from dowhy_text.methods.survival import with_martingale
 from dowhy_text.inputs.sample import Sample
+from dowhy_text.inputs.treatment import Treatment
 from dowhy_text.methods.pipeline import Settings, select_columns
+from dowhy_text.methods.survival import with_martingale
 from dowhy_text.selection.diffuse import is_diffuse
 
 MAX_ROWS = 12_000  # what these cannot show is too slight to be worth the encoder's time
@@ -24,7 +24,7 @@ def _plain(sample: Sample) -> Sample:
     if isinstance(outcome := sample.outcome, Survival):
         sample = with_martingale(sample, outcome.last, outcome.ended)
     if isinstance(dose := sample.treatment, Dose):
-        sample = replace(sample, treatment=Treatment(2 * dose.arms // dose.n_arms, 2))
+        sample = replace(sample, treatment=Treatment(dose.sides((1, 0)).argmin(axis=1), 2))
     return recorded(sample)
 
 

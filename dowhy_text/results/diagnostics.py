@@ -13,13 +13,20 @@ from sklearn.metrics import log_loss, r2_score, roc_auc_score
 
 from dowhy_text.arrays import Array
 from dowhy_text.estimation.contrast import Contrast
-from dowhy_text.estimation.identification import not_identified
+from dowhy_text.estimation.identification import never_seen, not_identified, share_unseen
 from dowhy_text.options import check_choice
-from dowhy_text.results.giveaways import describe_giveaways, find_giveaways
+from dowhy_text.results.giveaways import (
+    describe_giveaways,
+    describe_never_treated,
+    find_giveaways,
+    split_never_treated,
+)
 from dowhy_text.results.phrase_tables import rows_with
 from dowhy_text.results.rationale import Rationale
+from dowhy_text.results.table_one import outcomes_by_arm, table_one
 from dowhy_text.stats.balance import chance_of_difference, standardised_differences
 from dowhy_text.stats.scores import effective_size
+from dowhy_text.text.keys import key_of_label
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -31,6 +38,8 @@ N_WORDS = 20
 TINY_ARM, THIN_ARM, THIN_SHARE = 30, 100, 0.1
 IMBALANCE = 0.25  # the usual limit for trusting a regression to mend the rest (Rubin, 2001)
 BALANCE_LEVEL = 0.05  # for all columns together
+FEW_OF_TARGET = 0.02  # so few rows without counterparts can hardly move the average
+NOTABLE_SHARE = 0.05  # of the target: with more extrapolated, the reader is told
 PLOTS = ("overlap", "weights", "balance", "estimators", "fit", "stability")
 
 
@@ -41,9 +50,9 @@ class Diagnostics:
         self._contrast, self._rationale = contrast, rationale
         self._study, self._predictions = contrast.fit.study, contrast.fit.predictions
         self._compared = contrast.estimand.compared(self._study.sample)
-        self._before = self._study.sample.indicators[:, contrast.pair] * self._compared[:, None]
-        self._in_arm = self._before > 0
-        self._arms = pd.Index([self._study.arms.shown[arm] for arm in contrast.pair], name="arm")
+        arms = contrast.compared_rows
+        self._before = np.column_stack([*arms.values()]) * self._compared[:, None]
+        self._in_arm, self._arms = self._before > 0, pd.Index([*arms], name="arm")
 
     @cached_property
     def rows(self) -> pd.DataFrame:
@@ -120,6 +129,17 @@ class Diagnostics:
         return self._balance(self._top_phrases, pd.Index(self._rationale.notable(N_WORDS).phrase))
 
     @cached_property
+    def table_one(self) -> pd.DataFrame:
+        """The columns and top phrases by arm, before and after weighting, in their own units."""
+        keys = self._rationale.notable(N_WORDS, consistent=True).index.tolist()
+        return table_one(self._study, keys, self._before, self._contrast.weights)
+
+    @cached_property
+    def outcomes(self) -> pd.DataFrame:
+        """Each arm's events and risk, or its mean outcome, as observed and after weighting."""
+        return outcomes_by_arm(self._study, self._arms, self._before, self._contrast.weights)
+
+    @cached_property
     def _top_phrases(self) -> Array:
         keys = self._rationale.notable(N_WORDS).index.tolist()
         return rows_with(self._study, keys).toarray() if keys else np.zeros((len(self._in_arm), 0))
@@ -178,9 +198,24 @@ class Diagnostics:
         return float(np.mean([both / either if either else 1.0 for both, either in pairs] or [1.0]))
 
     @cached_property
+    def _one_sided(self) -> tuple[pd.DataFrame, pd.DataFrame]:
+        found = find_giveaways(self._study, self._contrast.fit.leaks)
+        least = 0 if self._study.dosed else self._contrast.pair[1]
+        return split_never_treated(self._study, found, least)
+
+    @property
     def giveaways(self) -> pd.DataFrame:
         """Phrases that all but reveal the treatment or a binary outcome."""
-        return find_giveaways(self._study, self._contrast.fit.leaks)
+        return self._one_sided[0]
+
+    @cached_property
+    def never_treated(self) -> pd.DataFrame:
+        """Phrases that mark rows of the target which are almost always in the control arm."""
+        found, members = self._one_sided[1], self._contrast.members
+        if found.empty:
+            return found
+        inside = members @ rows_with(self._study, [*map(key_of_label, found.phrase)])
+        return found[inside > FEW_OF_TARGET * members.sum()].reset_index(drop=True)
 
     def _thin_arms(self) -> list[str]:
         limit = np.clip(THIN_SHARE * self._in_arm.sum(), TINY_ARM, THIN_ARM)
@@ -219,9 +254,11 @@ class Diagnostics:
         """What a reader must know before using the estimate. Only if `quote` are phrases named."""
         contrast, found = self._contrast, []
         if contrast.obstacle:
-            found.append(not_identified(contrast.obstacle))
+            explained = self.giveaways.empty and not self.never_treated.empty
+            found.append(not_identified(contrast.obstacle, explained))
         found += describe_giveaways(self.giveaways, quote)
-        if not contrast.obstacle and contrast.share_without_overlap > 0.05:
+        found += describe_never_treated(self.never_treated, quote)
+        if not contrast.obstacle and contrast.share_without_overlap > NOTABLE_SHARE:
             found.append(
                 f"{contrast.share_without_overlap:.0%} of the target's rows have almost no "
                 "counterpart in the other arm, so their effect is extrapolated. If several rows "
@@ -229,6 +266,9 @@ class Diagnostics:
             )
         if not contrast.obstacle:
             found += self._thin_arms() + self._imbalance(quote)
+            unseen = share_unseen(contrast.sample, contrast.pair, contrast.members)
+            if unseen > NOTABLE_SHARE:
+                found.append(f"Note that {never_seen(contrast.sample, unseen)}.")
         shown, plain = contrast.inference, contrast.without_extrapolation.inference
         if abs(shown.value - plain.value) > plain.std_error:
             low, high = plain.interval()

@@ -19,11 +19,30 @@ MIN_DOCUMENTS = 3  # a rarer word could identify someone
 MIN_UNSELECTED = 20
 UNSELECTED_CHANNELS = ("document", "context")
 SAME_ROWS = 0.8  # the overlap at which two phrases are taken to say the same thing
+ROOM = 2.0  # times its share of the adjustment: the share of a summary's rows that a channel gets
 
 
 def may_be_named(channels: pd.Series, documents: pd.Series) -> pd.Series:
     """Which phrases a file that is shared can hold in clear text."""
     return documents >= np.where(channels.isin(UNSELECTED_CHANNELS), MIN_UNSELECTED, 1)
+
+
+def leading(table: pd.DataFrame, k: int) -> pd.DataFrame:
+    """The first `k` phrases, and every included one."""
+    return table[(np.arange(len(table)) < k) | (table.channel == "included")]
+
+
+def in_proportion(table: pd.DataFrame, shares: pd.Series, k: int) -> pd.DataFrame:
+    """As `leading`, but a channel that made little of the adjustment gets few of the places.
+
+    Phrases that were selected may still take the places that nothing else wants.
+    """
+    unselected = table.channel.isin(UNSELECTED_CHANNELS)
+    sources = table.channel.mask(unselected, "document").replace("included", "phrases")
+    places = np.ceil(ROOM * k * shares.reindex(sources).to_numpy(float)).clip(min=1)
+    within = table.groupby(sources).cumcount() < places
+    ranked = pd.concat([table[within], table[~within & ~unselected]])
+    return table[table.index.isin(leading(ranked, k).index)]
 
 
 def rows_with(study: Study, keys: Sequence[str]) -> Sparse:
@@ -55,7 +74,8 @@ def describe(study: Study, pair: tuple[int, int], keys: Sequence[str]) -> pd.Dat
     sample, present = study.sample, rows_with(study, keys)
     sizes, counts = sample.indicators.sum(axis=0), present.T @ sample.indicators
     within_arms = sample.y - (sample.y @ sample.indicators / sizes)[sample.arms]
-    having, lacking = counts[:, pair], (sizes - counts)[:, pair]
+    sides = sample.treatment.sides(pair)
+    having, lacking = present.T @ sides, sides.sum(axis=0) - present.T @ sides
     with np.errstate(divide="ignore", invalid="ignore"):
         treatment = having[:, 0] / having.sum(axis=1) - lacking[:, 0] / lacking.sum(axis=1)
         variation = (counts * (1 - counts / sizes)).sum(axis=1)

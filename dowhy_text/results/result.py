@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -11,16 +12,24 @@ import numpy as np
 import pandas as pd
 
 from dowhy_text.estimation.contrast import Contrast
+from dowhy_text.estimation.dose_contrast import DoseContrast
 from dowhy_text.estimation.matching import Matching
+from dowhy_text.estimation.scoring import score_in_words
 from dowhy_text.files import write_atomically
+from dowhy_text.inputs.documents import as_list
+from dowhy_text.inputs.incomplete import recorded
+from dowhy_text.results.benchmark import benchmark_shares
 from dowhy_text.results.diagnostics import Diagnostics
+from dowhy_text.results.dose_diagnostics import DoseDiagnostics
 from dowhy_text.results.matches import Matches
 from dowhy_text.results.phrase_tables import may_be_named
+from dowhy_text.results.provenance import provenance
 from dowhy_text.results.rationale import Rationale
 from dowhy_text.results.scales import Scales
 from dowhy_text.stats.scores import Inference
 from dowhy_text.stats.sensitivity import Sensitivity
 from dowhy_text.storage.fitted_model import FittedModel
+from dowhy_text.storage.tables import StoredFrame
 
 SAVED_PHRASES = 200
 
@@ -35,7 +44,8 @@ class Result(Scales):
 
     @cached_property
     def diagnostics(self) -> Diagnostics:
-        return Diagnostics(self.contrast, self.rationale)
+        kind = DoseDiagnostics if self.contrast.fit.study.dosed else Diagnostics
+        return kind(self.contrast, self.rationale)
 
     @cached_property
     def matches(self) -> Matches:
@@ -66,10 +76,21 @@ class Result(Scales):
     @property
     def title(self) -> str:
         study = self.contrast.fit.study
-        treated, control = (study.arms.shown[arm] for arm in self.contrast.pair)
+        treated, control = self.contrast.labels
         return (
             f"Effect of {study.arms.name} = {treated}, against {control}, on {study.outcome_name}"
         )
+
+    @property
+    def _is_risk(self) -> bool:
+        return self._curves is None and self._levels is not None and np.ptp(self._levels) == 1
+
+    @property
+    def scale(self) -> str:
+        """What kind of difference `value` is, in words."""
+        if self._curves is not None:
+            return f"difference in restricted mean survival, up to {self._curves.outcome.horizon:g}"
+        return "risk difference" if self._is_risk else "difference in means"
 
     def headline(self) -> str:
         inference = self.inference
@@ -85,10 +106,10 @@ class Result(Scales):
     def design(self) -> dict[str, str]:
         """How the estimate was made."""
         fit, study = self.contrast.fit, self.contrast.fit.study
-        method, score = fit.method, self.contrast.score_name
-        score = score if score == "matching" else score.upper()
+        method, score = fit.method, score_in_words(self.contrast.score_name)
         chosen = study.for_rows(self.contrast.estimand.compared(study.sample) > 0)
         facts = {
+            "Scale": self.scale,
             "Method": f"{method.title}, {score}, "
             f"{len(fit.repeats[0].trained)} folds"
             + f", {len(fit.repeats)} repeats"
@@ -97,6 +118,7 @@ class Result(Scales):
             + f"{len(study.confounders):,}"
             + ("" if study.groups is None else f" in {study.groups.max() + 1:,} groups")
             + f", read together as {len(study.sample):,} subjects" * (study.subjects is not None),
+            **self._outcome_facts(),
             "Weights": "sample_weight" * bool(np.ptp(study.sample.weights)),
             "Text": ", ".join(map(str, study.schema.text)),
             "Read": method.what_is_read() if study.schema.text else "",
@@ -107,12 +129,14 @@ class Result(Scales):
             ),
             "Columns set aside as instruments": ", ".join(self.rationale.columns_set_aside),
             "Excluded": str(method.exclusions() or ""),
+            **provenance(fit),
         }
         return {name: fact for name, fact in facts.items() if fact}
 
     def __str__(self) -> str:
         lines = [f"*** {self.title} ***", self.headline()]
-        lines += [f"Unadjusted difference: {self.contrast.unadjusted.value:.4g}", ""]
+        lines += [f"Unadjusted difference: {self.contrast.unadjusted.value:.4g}"]
+        lines += [*self._scale_lines(), ""]
         lines += [f"{name}: {fact}" for name, fact in self.design().items()]
         lines += [self.rationale.summary(), repr(self.diagnostics)]
         lines += [f"! {concern}" for concern in self.diagnostics.concerns()]
@@ -131,26 +155,48 @@ class Result(Scales):
         study, inference = self.contrast.fit.study, self.inference
         if self.contrast.obstacle:
             return self.headline()
-        treated, control = (study.arms.shown[arm] for arm in self.contrast.pair)
+        treated, control = self.contrast.labels
         low, high = inference.interval(self.level)
         direction = "lower" if inference.value < 0 else "higher"
+        subject, size, unit = study.outcome_name, 1, ""
+        if self._is_risk:
+            subject = f"the risk of {subject} = {recorded(study.sample).y.max():g}"
+            size, unit = 100, " percentage points"
+        if self._curves is not None:
+            outcome = self._curves.outcome
+            subject = (
+                f"the time without the event ({outcome.event_name}), up to {outcome.horizon:g},"
+            )
         return " ".join(
             [
-                f"With {study.arms.name} = {treated} and not {control}, {study.outcome_name} is on "
-                f"average {abs(inference.value):.3g} {direction} "
-                f"({self.estimand}; {100 * self.level:g}% interval {low:.3g} to {high:.3g}"
+                f"With {study.arms.name} = {treated} and not {control}, {subject} is on "
+                f"average {size * abs(inference.value):.3g}{unit} {direction} "
+                f"({self.estimand}; {100 * self.level:g}% interval "
+                f"{size * low:.3g} to {size * high:.3g}"
                 f"{', which includes no effect' * (low <= 0 <= high)}).",
-                f"Before adjustment the arms differed by {self.contrast.unadjusted.value:.3g}.",
+                f"Before adjustment the {'doses' if study.dosed else 'arms'} differed by "
+                f"{size * self.contrast.unadjusted.value:.3g}{unit}.",
                 "This is a causal effect only if all that drives both is in the adjusted columns.",
             ]
         )
 
     def sensitivity(
-        self, outcome_share: float = 0.05, treatment_share: float = 0.05, level: float = 0.95
+        self,
+        outcome_share: float = 0.05,
+        treatment_share: float = 0.05,
+        level: float = 0.95,
+        *,
+        benchmark: Any = None,
     ) -> Sensitivity:
         """Bounds on the effect under an unobserved confounder that explains these shares of what
-        is left of the outcome and of the treatment (more exactly, of its Riesz representer)."""
-        return self.contrast.sensitivity(outcome_share, treatment_share, level)
+        is left of the outcome and of the treatment (more exactly, of its Riesz representer).
+
+        `benchmark` names columns or phrases. The shares are then theirs, from a fit without them.
+        """
+        if (names := as_list(benchmark)) and not self.contrast.obstacle:
+            outcome_share, treatment_share = benchmark_shares(self.contrast, names)
+        bounds = self.contrast.sensitivity(outcome_share, treatment_share, level)
+        return replace(bounds, benchmark=" and ".join(map(str, names)))
 
     def report(
         self,
@@ -180,7 +226,10 @@ class Result(Scales):
         facts = self.design() | {"Estimand": self.estimand, "Title": self.title}
         shifts = None if fit.extrapolation is None else fit.extrapolation.shifts
         parts = fit.study.schema, fit.study.arms, contrast.pair, fit.models
-        return FittedModel(*parts, self.inference, contrast.obstacle, facts, phrases, shifts)
+        doses = contrast.doses if isinstance(contrast, DoseContrast) else None
+        frames = {name: StoredFrame.of(frame) for name, frame in self._tables().items()}
+        found = self.inference, contrast.obstacle, facts, phrases, shifts, doses, frames
+        return FittedModel(*parts, *found)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to one file, for `dowhy_text.load`."""

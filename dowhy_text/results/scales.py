@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -15,10 +16,12 @@ from dowhy_text.estimation.contrast import Contrast
 from dowhy_text.estimation.dose_contrast import DoseContrast
 from dowhy_text.estimation.scales import Means
 from dowhy_text.estimation.survival import SurvivalCurves
-from dowhy_text.inputs.incomplete import Survival, recorded, seen_rows
+from dowhy_text.inputs.incomplete import Incomplete, Survival, recorded, seen_rows
 from dowhy_text.inputs.outcome import BinaryOutcome
 from dowhy_text.options import check_choice
 from dowhy_text.results import curves
+from dowhy_text.results.phrase_tables import MIN_DOCUMENTS, describe
+from dowhy_text.results.rationale import CONSISTENT
 from dowhy_text.stats.ratios import LOG_RATIO_PER_SD, Ratio
 from dowhy_text.stats.scores import Inference
 
@@ -26,6 +29,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 SCALES = ("difference", "ratio", "odds_ratio")
+N_PHRASES = 8
 _UNDEFINED = Ratio(Inference(np.nan, np.inf))
 
 
@@ -194,6 +198,8 @@ class Scales:
 
     def _tables(self) -> dict[str, pd.DataFrame]:
         """Those of these frames that this kind of study has."""
+        if not self.contrast.members.any():
+            return {}
         names = ["arm_means"]
         if self._has_risks:
             names += ["ratio", "odds_ratio"]
@@ -203,7 +209,7 @@ class Scales:
         names += ["dose_response"] * isinstance(self.contrast, DoseContrast)
         return {name: getattr(self, name) for name in names}
 
-    def _other_scales(self) -> pd.DataFrame:
+    def other_scales(self) -> pd.DataFrame:
         """What the summary and the report show beneath the estimate."""
         kind = "risk" if self._levels == (0, 1) else "mean"
         kind = kind if self._curves is None else "restricted mean"
@@ -213,4 +219,36 @@ class Scales:
             risks = [self.at_horizon] if self._curves is not None else []
             by = "" if self._curves is None else f" by {self._curves.outcome.horizon:g}"
             parts += [own.add_suffix(by, axis=0) for own in (*risks, self.ratio, self.odds_ratio)]
-        return pd.concat(parts)
+        return pd.concat(parts).rename_axis("measure")
+
+    def _scale_lines(self) -> list[str]:
+        if self.contrast.obstacle:
+            return []
+        lines = [
+            f"{name[0].upper()}{name[1:]}: {row.effect:.4g} ({row.ci_low:.4g} to {row.ci_high:.4g})"
+            for name, row in self.other_scales().dropna(subset="effect").iterrows()
+        ]
+        if self._has_risks and self.e_value.notna().all():
+            lines.append(
+                "E-value: {estimate:.3g}; for the interval, {interval:.3g}".format(**self.e_value)
+            )
+        return lines
+
+    def _outcome_facts(self) -> dict[str, str]:
+        """What was not seen of the outcome, and which phrases were used to allow for it."""
+        fit, outcome = self.contrast.fit, self.contrast.sample.outcome
+        if not isinstance(outcome, Incomplete):
+            return {}
+        count = f"{np.count_nonzero(~outcome.known()[0]):,} of {len(outcome.values):,}"
+        facts = {"Missing outcomes": f"{count}, taken to be missing at random"}
+        if isinstance(outcome, Survival):
+            facts = {"Censored": f"{count} before the horizon"}
+        folds = Counter(
+            key
+            for _, own in fit.completions
+            for key in dict.fromkeys(f.key for f in own.findings if f.channel != "document")
+        )
+        keys = [key for key, n in folds.most_common() if n >= CONSISTENT * len(fit.trained)]
+        table = describe(fit.study, self.contrast.pair, keys)
+        phrases = table.phrase[table.documents >= MIN_DOCUMENTS].head(N_PHRASES)
+        return facts | {f"Phrases that predict {outcome.loss_name}": ", ".join(phrases)}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from dowhy_text.inputs.schema import Schema
 from dowhy_text.inputs.treatment import Arms
 from dowhy_text.stats.scores import Inference
 from dowhy_text.storage.model_file import write_part
+from dowhy_text.storage.tables import StoredFrame
 from dowhy_text.stored import stored
 
 
@@ -30,11 +31,18 @@ class FittedModel:
     facts: dict[str, str]
     phrases: dict[str, list[object]]
     shifts: Array | None = None  # by arm: what extrapolation adds to its effect against the first
+    doses: tuple[float, float] | None = None  # those compared, if the treatment is continuous
+    frames: dict[str, StoredFrame] = field(default_factory=dict)
 
     @property
     def summary(self) -> pd.DataFrame:
         """The estimate on the training data."""
         return pd.DataFrame([self.inference.row()], [self.facts["Estimand"]])
+
+    @property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """The estimate's frames by their names: `arm_means`, `survival` and so on."""
+        return {name: own.frame() for name, own in self.frames.items()}
 
     def top(self, k: int = 20) -> pd.DataFrame:
         """As `rationale.top` was, up to 200 phrases, without rare words that nothing selected."""
@@ -54,15 +62,16 @@ class FittedModel:
     def effect(
         self, rows: pd.DataFrame, treatment_value: object = None, control_value: object = None
     ) -> Array:
-        """One effect a row. The arms default to those that the estimate compared."""
+        """One effect a row. The arms or doses default to those that the estimate compared."""
         if self.obstacle:
             raise ValueError(not_identified(self.obstacle))
-        given = zip((treatment_value, control_value), self.pair, strict=True)
-        pair = self.arms.pair(
-            *(self.arms.labels[arm] if value is None else value for value, arm in given)
+        defaults = self.doses or [self.arms.labels[arm] for arm in self.pair]
+        given = zip((treatment_value, control_value), defaults, strict=True)
+        difference = self.arms.difference(
+            *(own if value is None else value for value, own in given)
         )
         outcomes = self._predict(rows).adjusted + (0 if self.shifts is None else self.shifts)
-        return outcomes[:, pair] @ [1, -1]
+        return outcomes @ difference
 
     def save(self, path: str | os.PathLike[str]) -> None:
         reading = self.schema.reading and replace(

@@ -54,9 +54,18 @@ class ExcludedTerm:
 class Exclusions:
     salt: str = ""
     terms: tuple[ExcludedTerm, ...] = ()
+    labels: tuple[str, ...] = ()  # keys of numbers and of words in a setting, spelt in digests
+
+    def __or__(self, other: Exclusions) -> Exclusions:
+        if not (self and other):
+            return self or other
+        if self.salt != other.salt:
+            raise ValueError("These excluded terms were hidden by another process. Estimate again.")
+        terms, labels = ({*self.terms, *other.terms}, {*self.labels, *other.labels})
+        return Exclusions(self.salt, tuple(sorted(terms)), tuple(sorted(labels)))
 
     def __len__(self) -> int:
-        return len(self.terms)
+        return len(self.terms) + len(self.labels)
 
     def __repr__(self) -> str:
         return f"{len(self):,} term" + "s" * (len(self) != 1)
