@@ -21,12 +21,13 @@ DOSES = (8.0, 11.0, 14.0)
 WORDINGS = {
     "infected": ["cellulitis", "cholangitis", "endocarditis"],
     "frail": ["frail", "bedbound"],
-    "remote": ["lives abroad"],
+    "remote": ["abroad"],
 }
-ROUTINE = (
-    "asthma gout migraine eczema reflux fatigue nausea dizziness headache chills insomnia cough "
-    "farmer teacher driver nurse daughter son partner neighbour ultrasound pending unchanged"
-).split()
+ROUTINE = [
+    "asthma", "gout", "migraine", "eczema", "reflux", "fatigue", "nausea", "dizziness", "headache",
+    "chills", "insomnia", "cough", "farmer", "teacher", "driver", "nurse", "daughter", "son",
+    "partner", "neighbour", "ultrasound", "pending", "unchanged",
+]  # fmt: skip
 
 
 def people(n, rng):
@@ -37,10 +38,11 @@ def people(n, rng):
 
 
 def notes(x, rng):
-    words = rng.choice(ROUTINE, (len(x), 6)).tolist()
-    for name, wordings in WORDINGS.items():
-        for row in np.flatnonzero(x[name]):
-            words[row].insert(rng.integers(6), rng.choice(wordings))
+    """Their lengths are random, as they would otherwise count a row's confounders."""
+    words = rng.choice(ROUTINE, (len(x), 16)).astype(object)
+    for place, (name, wordings) in enumerate(WORDINGS.items()):
+        words[:, place] = np.where(x[name], rng.choice(wordings, len(x)), words[:, place])
+    words = [rng.permutation(own[: rng.integers(4, 17)]) for own in words]
     return pd.DataFrame({"text": [". ".join(own) for own in words], "age": 65 + 12 * x.old})
 
 
@@ -69,6 +71,12 @@ def on_log_scale(frame):
     return np.log(value), error, np.log(low), np.log(high)
 
 
+def with_overlap_weights(analysis):
+    return analysis.model.estimate_effect(
+        analysis.estimand, "backdoor.catr", target_units="overlap", fit_estimator=False
+    )
+
+
 class Scales:
     def risk(self, x, t):
         return expit(severity(x) - 1.8 + 0.6 * t)
@@ -85,10 +93,7 @@ class Scales:
 
     def figures(self, frame):
         analysis = Analysis(frame, ["text", "age"])
-        estimate = analysis.estimate
-        overlap = analysis.model.estimate_effect(
-            analysis.estimand, "backdoor.catr", target_units="overlap", fit_estimator=False
-        )
+        estimate, overlap = analysis.estimate, with_overlap_weights(analysis)
         return {
             "risk if treated": figure(estimate.arm_means),
             "risk if not": figure(estimate.arm_means, 1),
@@ -202,9 +207,9 @@ def simulated(names, seeds):
             print(f"{bias / error.mean():.2f} | {covered:.2f} |", flush=True)
 
 
-RHC_NOT_CONFOUNDERS = (
-    "sadmdte dschdte dthdte lstctdte death t3d30 dth30 swang1 time_days event".split()
-)
+RHC_DATES = ["sadmdte", "dschdte", "dthdte", "lstctdte"]
+RHC_OUTCOMES = ["death", "t3d30", "dth30", "time_days", "event"]
+RHC_MOSTLY_MISSING = ["adld3p", "urin1"]
 NHEFS_NUMBERS = ["sex", "race", "age", "smokeintensity", "smokeyrs", "wt71"]
 NHEFS_CATEGORIES = ["education", "exercise", "active"]
 
@@ -215,15 +220,12 @@ def show(label, frame):
 
 def published():
     rhc = pd.read_csv(DATA / "rhc.csv.gz")
-    names = [name for name in rhc if name not in RHC_NOT_CONFOUNDERS]
-    rhc = rhc.assign(t=1 * (rhc.swang1 == "RHC"), y=rhc.time_days)
-    analysis = Analysis(rhc, names, event="event", horizon=HORIZON)
-    overlap = analysis.model.estimate_effect(
-        analysis.estimand, "backdoor.catr", target_units="overlap", fit_estimator=False
-    )
-    show("RHC, restricted mean", analysis.estimate.summary)
-    show("RHC, restricted mean, overlap weights", overlap.summary)
-    show("RHC, risk difference", analysis.estimate.at_horizon[2:])
+    for label, unused in (("all columns", []), ("without adld3p and urin1", RHC_MOSTLY_MISSING)):
+        names = list(rhc.columns.drop(["swang1", *RHC_DATES, *RHC_OUTCOMES, *unused]))
+        frame = rhc.assign(t=1 * (rhc.swang1 == "RHC"), y=rhc.time_days)
+        analysis = Analysis(frame, names, event="event", horizon=HORIZON)
+        show(f"RHC, {label}", analysis.estimate.summary)
+        show(f"RHC, {label}, overlap weights", with_overlap_weights(analysis).summary)
 
     nhefs = pd.read_csv(DATA / "nhefs.csv.gz", dtype=dict.fromkeys(NHEFS_CATEGORIES, "category"))
     nhefs, names = nhefs.assign(t=nhefs.qsmk, y=nhefs.wt82_71), NHEFS_NUMBERS + NHEFS_CATEGORIES

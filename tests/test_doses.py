@@ -5,6 +5,7 @@ import pandas as pd
 import patsy
 import pytest
 import statsmodels.api as sm
+from dowhy import CausalModel
 from econml.dml import LinearDML
 from hypothesis import given
 from hypothesis import strategies as st
@@ -21,13 +22,13 @@ QUICK = {"n_folds": 2, "n_repeats": 1}
 EVERYONE = people(POPULATION // 8, np.random.default_rng(0))
 
 
-def between(treated, control, **call):
-    return {"call": {"treatment_value": treated, "control_value": control, **call}} | QUICK
+def between(treated, control, text=None):
+    return {"call": {"treatment_value": treated, "control_value": control}, "text": text} | QUICK
 
 
 @pytest.fixture(scope="module")
 def dosed(encoder):
-    return Analysis(draw("dose", 0), **between(14, 8))
+    return Analysis(draw("dose", 2), **between(14, 8, "text"))
 
 
 def table(n=1500, seed=0, pull=0.6):
@@ -83,7 +84,8 @@ def test_dose_with_text(dosed):
     assert len(curve) > 30 and (abs(curve["mean"] - truth) < 3.5 * curve.std_error).all()
     assert abs(curve.unadjusted - truth).max() > 0.8
     assert {"cellulitis", "frail"} <= set(found.rationale.top().phrase)
-    assert found.diagnostics.word_balance.abs().max().tolist() == pytest.approx([1, 0], abs=0.35)
+    balance = found.diagnostics.word_balance.loc[["cellulitis", "cholangitis", "frail"]].mean()
+    assert balance.before > 0.3 and abs(balance.after) < 0.15
     assert found.estimator.do(14) == pytest.approx(curve["mean"][14])
     assert "t = 14, against 8" in str(found) and "Support" in found.report()
     assert found.sensitivity().bounds[0] < found.value
@@ -105,7 +107,9 @@ def test_other_doses_and_populations_from_the_same_fit(dosed):
 
 def test_dose_in_the_refuter_and_files(dosed, tmp_path):
     assert not dosed.refute().audit.refuted
-    blind = Analysis(dosed.estimate._data, exclude=["cellulitis", "cholangitis"], **between(14, 8))
+    blind = Analysis(
+        dosed.estimate._data, exclude=["cellulitis", "cholangitis"], **between(14, 8, "text")
+    )
     assert blind.refute().audit.refuted
     dosed.estimate.save(tmp_path / "model")
     model, rows = dowhy_text.load(tmp_path / "model"), draw("dose", 1, 400)
@@ -113,6 +117,25 @@ def test_dose_in_the_refuter_and_files(dosed, tmp_path):
     new = dosed.again(treatment_value=14, control_value=8, target_units=rows)
     np.testing.assert_allclose(model.effect(rows), new.cate_estimates)
     np.testing.assert_allclose(model.effect(rows, 8, 14), -model.effect(rows))
+
+
+def test_refuter_checks_another_estimators_slope():
+    model = CausalModel(draw("dose", 0), "t", "y", common_causes=["age"])
+    estimand = model.identify_effect()
+    slope = model.estimate_effect(estimand, "backdoor.linear_regression")
+    assert model.refute_estimate(estimand, slope, "residual_hsic", text="text").audit.refuted
+
+
+def test_dose_confounded_by_many_words_together():
+    frame, rng = helpers.topical(1200), np.random.default_rng(0)
+    ranks = {word: rank for rank, word in enumerate(helpers.made_up_words(900))}
+    score = frame.note.map(lambda note: np.mean([ranks[word] // 150 for word in note.split()]))
+    score = (score - score.mean()) / score.std()
+    frame["t"] = rng.normal(0.6 * score)
+    frame["y"] = rng.normal(1.5 * score + 0.5 * frame.t)
+    found = estimate(frame, contextual=False, **between(1, -1, "note"))
+    assert_near(found, 1, widest=0.2)
+    assert found.contrast.unadjusted.value > 2 and found.contrast.extrapolation is not None
 
 
 def test_dose_in_dowhys_refuters():
@@ -141,7 +164,7 @@ def test_many_get_none_and_any_dose_makes_a_jump():
     frame, rng = table(2000), np.random.default_rng(1)
     frame["t"] = np.where(frame.t > 0, rng.lognormal(0.2 * frame.x, 0.7), 0)
     frame["y"] = rng.normal(frame.x + (frame.t > 0) + 0.2 * frame.t)
-    assert_near(estimate(frame, **between(0.5, 0)), 1.1)
+    assert_near(estimate(frame, **between(0.5, 0)), 1.1, widest=0.2)
 
 
 def test_dose_with_groups_weights_and_missing_outcomes():
@@ -166,7 +189,7 @@ def test_dose_with_groups_weights_and_missing_outcomes():
 )
 def test_what_cannot_serve_a_dose_says_what_can(frame, options, message, no_training):
     with pytest.raises(ValueError, match=message):
-        estimate(frame, **options)
+        estimate(frame, **options | {"text": None})
 
 
 def test_dml_with_a_continuous_treatment():

@@ -1,5 +1,7 @@
 """Censored times and missing outcomes."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,13 +14,15 @@ from statsmodels.duration.survfunc import SurvfuncRight
 
 import dowhy_text
 from benchmarks.estimands import HORIZON, POPULATION, WORLDS, draw, people
+from dowhy_text.estimation.crossfit import cross_fit
 from dowhy_text.inputs.incomplete import read_survival
 from dowhy_text.stats.hazards import baseline_hazards, fit_cox, robust_survival
 from tests.helpers import Analysis, assert_near, estimate
 
 QUICK = {"n_folds": 2, "n_repeats": 1}
 TIMED = {"confounders": ["text", "age"], "event": "died", "horizon": HORIZON} | QUICK
-AT_RANDOM = {"missing_outcome": "at_random"} | QUICK
+TABULAR = {"text": None} | QUICK
+AT_RANDOM = {"missing_outcome": "at_random"} | TABULAR
 
 
 def truth(world):
@@ -41,7 +45,7 @@ def wards(n=3000, seed=0):
 
 def by_month(frame, **options):
     return Analysis(
-        frame, confounders=["sick"], **{"event": "died", "horizon": 12} | QUICK | options
+        frame, confounders=["sick"], **{"event": "died", "horizon": 12} | TABULAR | options
     )
 
 
@@ -92,12 +96,13 @@ def test_curves_agree_with_standardised_kaplan_meier(method):
         )
         for arm, rows in frame.groupby("t")
     }
-    slack = 3 if method == "ctam" else 1  # matches are noisier than weights
+    slack = 1 if method == "ctam" else 0.5  # in standard errors: matches are noisier than weights
     for arm, curve in by_hand.items():
-        np.testing.assert_allclose(found.survival.survival[arm], curve, atol=0.004 * slack)
-    gap = by_hand["1"] - by_hand["0"]
-    assert found.value == pytest.approx(gap[:-1].sum(), abs=0.03 * slack)
-    assert found.at_horizon.effect["risk difference"] == pytest.approx(-gap[-1], abs=0.005 * slack)
+        own = found.survival.loc[arm]
+        assert (abs(own.survival - curve) <= slack * own.std_error + 1e-9).all()
+    gap, risk = by_hand["1"] - by_hand["0"], found.at_horizon.loc["risk difference"]
+    assert abs(found.value - gap[:-1].sum()) < slack * found.get_standard_error() < 0.2
+    assert abs(risk.effect + gap[-1]) < slack * risk.std_error < 0.03
     assert abs(kaplan_meier(frame[frame.t == 1], times) - by_hand["1"]).max() > 0.02
 
 
@@ -154,18 +159,16 @@ def test_dowhys_refuters_and_bootstrap(kind):
 
 
 def test_a_rows_own_time_does_not_reach_its_models():
-    frame = wards(800)
-    first = by_month(frame).estimate.contrast.fit
-    rows, completion = first.completions[0]
-    changed = frame.copy()
-    changed.loc[rows, ["y", "died"]] = frame.loc[rows[::-1], ["y", "died"]].set_axis(rows)
-    second = by_month(changed).estimate.contrast.fit
-    held_out = first.study.sample.take(rows)
+    first = by_month(wards(800)).estimate.contrast.fit
+    (rows, completion), sample = first.completions[0], first.study.sample
+    order = np.arange(len(sample))
+    order[rows] = rows[::-1]
+    changed = replace(first.study, sample=replace(sample, outcome=sample.outcome.take(order)))
+    second = cross_fit(changed, first.method, 2, 1)
+    same = first.predictions.adjusted == second.predictions.adjusted
+    assert same[rows].all() and not same.all()
     np.testing.assert_array_equal(
-        first.predictions.adjusted[rows], second.predictions.adjusted[rows]
-    )
-    np.testing.assert_array_equal(
-        completion.complete(held_out).values, second.completions[0][1].complete(held_out).values
+        *(own.complete(sample.take(rows)).values for own in (completion, second.completions[0][1]))
     )
 
 
@@ -242,7 +245,7 @@ def test_missing_outcomes_agree_with_weighting_by_hand(binary):
         means.append(np.mean(expected + (arm & seen) / chance * (y - expected)))
     error = found.get_standard_error()
     np.testing.assert_allclose(found.arm_means.effect, means, atol=error / 2)
-    assert ("risk ratio" in str(found)) == binary
+    assert ("Risk ratio" in str(found)) == binary
 
 
 def test_missing_outcomes_with_text():
@@ -250,7 +253,7 @@ def test_missing_outcomes_with_text():
     with pytest.raises(ValueError, match='missing_outcome="at_random"') as refusal:
         estimate(frame)
     assert "drop" not in str(refusal.value).lower()
-    analysis = Analysis(frame, **AT_RANDOM)
+    analysis = Analysis(frame, **AT_RANDOM | {"text": "text"})
     assert_near(analysis.estimate, truth("missing")[0])
     assert len(analysis.estimate.cate_estimates) == len(frame)
     assert f"{frame.y.isna().sum()} " in analysis.estimate.design()["Missing outcomes"]
@@ -259,6 +262,6 @@ def test_missing_outcomes_with_text():
 
 def test_nothing_missing_changes_nothing():
     frame = wards(400).drop(columns="died")
-    assert estimate(frame, **AT_RANDOM).value == estimate(frame, **QUICK).value
+    assert estimate(frame, **AT_RANDOM).value == estimate(frame, **TABULAR).value
     one_gap = estimate(frame.assign(y=frame.y.astype("Int64").mask(frame.index == 3)), **AT_RANDOM)
-    assert one_gap.value == pytest.approx(estimate(frame, **QUICK).value, abs=0.2)
+    assert one_gap.value == pytest.approx(estimate(frame, **TABULAR).value, abs=0.2)

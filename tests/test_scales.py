@@ -15,7 +15,7 @@ from dowhy_text.stats.scores import Inference, bounded
 from tests.helpers import Analysis, assert_near, estimate, three_arms
 
 QUICK = {"n_folds": 2, "n_repeats": 1}
-COLUMNS = ["text", "age"]
+TABULAR = {"text": None} | QUICK
 
 
 @pytest.fixture(scope="module")
@@ -56,7 +56,7 @@ def test_risks_and_ratios_agree_with_the_delta_method(binary):
         assert list(frame) == list(found.summary)
     ratio = found.ratio.effect.item()
     assert found.e_value["estimate"] == pytest.approx(ratio + np.sqrt(ratio * (ratio - 1)))
-    assert "risk ratio" in str(found) and "E-value" in found.report()
+    assert "Risk ratio" in str(found) and "E-value" in found.report()
 
 
 def test_e_value_of_vanderweele_and_ding():
@@ -82,19 +82,19 @@ def test_ratios_carry_the_allowances(binary, monkeypatch):
 
 def test_ratios_do_not_depend_on_how_the_event_is_coded():
     frame = table().assign(y=lambda f: f.y > 1)
-    plain, shifted = (estimate(own, **QUICK) for own in (frame, frame.assign(y=frame.y + 1)))
+    plain, shifted = (estimate(own, **TABULAR) for own in (frame, frame.assign(y=frame.y + 1)))
     pd.testing.assert_frame_equal(plain.ratio, shifted.ratio)
 
 
 def test_ratios_that_have_no_meaning():
-    found = estimate(table(), **QUICK)
+    found = estimate(table(), **TABULAR)
     with pytest.raises(ValueError, match="'y' has negative values"):
         _ = found.ratio
     with pytest.raises(ValueError, match="two values"):
         _ = found.odds_ratio
     ratio = np.exp(0.91 * found.value / table().y.std())
     assert found.e_value["estimate"] == pytest.approx(ratio + np.sqrt(ratio * (ratio - 1)))
-    no_events = estimate(table().assign(y=lambda f: (f.y > 0) & (f.t == 0)), **QUICK)
+    no_events = estimate(table().assign(y=lambda f: (f.y > 0) & (f.t == 0)), **TABULAR)
     assert no_events.ratio.effect.isna().all() and no_events.e_value.isna().all()
 
 
@@ -112,7 +112,7 @@ def test_every_contrast_comes_from_the_one_fit(frame, method):
 
 def test_benchmark_by_a_column_agrees_with_a_fit_without_it():
     frame = table()
-    found, short = estimate(frame, **QUICK), estimate(frame.drop(columns="x"), **QUICK)
+    found, short = estimate(frame, **TABULAR), estimate(frame.drop(columns="x"), **TABULAR)
     noise, short_noise = (own.diagnostics.fit.model["outcome RMSE"] ** 2 for own in (found, short))
     strong = found.sensitivity(benchmark="x")
     assert strong.outcome_share == pytest.approx(min(short_noise / noise - 1, 0.99))
@@ -146,7 +146,7 @@ def test_overlap_weights_serve_where_many_are_never_treated():
     frame = frame.assign(t=frame.t * ~frame.barred)
     frame["y"] = np.random.default_rng(1).normal(frame.x + frame.t + 3 * frame.barred)
     with pytest.warns(UserWarning, match="not identified"):
-        analysis = Analysis(frame.drop(columns="z"), **QUICK)
+        analysis = Analysis(frame.drop(columns="z"), **TABULAR)
     found = analysis.again(target_units="overlap")
     assert_near(found, 1)
     assert abs(found.diagnostics.balance.after["barred"]) < 0.05
@@ -155,7 +155,7 @@ def test_overlap_weights_serve_where_many_are_never_treated():
 @pytest.mark.parametrize("method", ["catr", "ctam", "text_econml"])
 def test_survey_weights(method):
     frame = table().assign(w=lambda f: np.where(f.z > 0, 3.0, 1.0) * (f.index % 10 > 0))
-    found = estimate(frame, method, ["x", "z"], sample_weight="w", **QUICK)
+    found = estimate(frame, method, ["x", "z"], sample_weight="w", **TABULAR)
     assert_near(found, np.average(1 + frame.z, weights=frame.w))
     if method == "text_econml":  # with no modifiers, the learner's effect is its weighted mean
         assert found.cate_estimates[0] == pytest.approx(found.value, abs=0.01)
@@ -164,9 +164,16 @@ def test_survey_weights(method):
         assert found.value == pytest.approx(np.average(scores, weights=frame.w), abs=1e-3)
 
 
+def test_rows_without_weight_have_no_say_in_a_fit_on_text():
+    frame = draw("survey", 0, 1000).assign(w=lambda f: f.w * (f.index % 5 > 0))
+    options = {"confounders": ["text", "age"], "sample_weight": "w"} | QUICK
+    spoilt = frame.assign(y=frame.y + 5 * frame.t * (frame.w == 0))
+    assert estimate(spoilt, **options).value == pytest.approx(estimate(frame, **options).value)
+
+
 def test_weights_follow_a_refuters_rows():
     frame = table(600)
-    analysis = Analysis(frame, sample_weight=np.where(frame.z > 0, 9.0, 1.0), **QUICK)
+    analysis = Analysis(frame, sample_weight=np.where(frame.z > 0, 9.0, 1.0), **TABULAR)
     refutation = analysis.refute("data_subset_refuter", num_simulations=2, random_seed=0)
     assert analysis.estimate.value > 1.4
     assert refutation.new_effect == pytest.approx(analysis.estimate.value, abs=0.25)
@@ -183,7 +190,7 @@ def test_weights_follow_a_refuters_rows():
 )
 def test_bad_weights(weights, message, no_training):
     with pytest.raises(ValueError, match=message):
-        estimate(table().assign(w=weights), confounders=["x"], sample_weight="w")
+        estimate(table().assign(w=weights), confounders=["x"], sample_weight="w", **TABULAR)
 
 
 def test_saved_model_keeps_the_tables(binary, tmp_path):

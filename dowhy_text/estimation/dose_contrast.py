@@ -1,4 +1,4 @@
-"""A dose-response curve, by smoothing the pseudo-outcome of Kennedy, Ma, McHugh and Small (2017)."""
+"""A dose-response curve, by smoothing the pseudo-outcome of Kennedy et al. (2017)."""
 
 from __future__ import annotations
 

@@ -58,7 +58,7 @@ def _reach(sample: Sample, predictions: Predictions) -> Array:
 
 
 def _along_doses(sample: Sample, dose: Dose, predictions: Predictions) -> Extrapolation | None:
-    """The bias in the curve's slope: that of two arms, the two ends, between which each row lies."""
+    """The bias in the curve's slope: that of two arms, its ends, between which each row lies."""
     along = (dose.centres - dose.centres[0]) / np.ptp(dose.centres)
     ends = Between(np.zeros(len(sample), int), 2, along[dose.arms])
     level, expected = predictions.adjusted @ sample.shares, predictions.propensity @ along

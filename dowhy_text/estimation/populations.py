@@ -31,9 +31,11 @@ def _filtered(
     # Asking again with everyone in each arm makes `lambda df: df.t == 1` the ATT, as it should be.
     firsts = np.unique(arms := study.for_rows(study.sample.arms), return_index=True)[1]
     membership = np.column_stack([chosen(study.arms.name, np.full(len(data), i)) for i in firsts])
+    # Its own row's answer stands, as doses within one band can be answered differently.
+    members = chosen(study.arms.name, np.arange(len(data)))
+    membership[np.arange(len(data)), arms] = members
     weighted = study.for_sample(membership * 1.0) * study.sample.weights[:, None]
     estimand = Estimand("effect on the chosen rows", pair, weighted)
-    members = membership[np.arange(len(data)), arms]
     shuffled = np.random.default_rng(0).permutation(len(data))
     for name in filter(data.__contains__, study.outcome_columns):
         if (members != chosen(name, shuffled)).any():

@@ -104,8 +104,8 @@ def read_study(
     sample = Sample(covariates, treated, observed, weighting, units)
     if (weighed := (weighting > 0) @ treated.indicators).min() < min(least_rows, MIN_ARM_ROWS):
         raise ValueError(
-            f"sample_weight is zero for all but {weighed.min():.0f} of the rows where {arms.name!r} "
-            f"is {arms.shown[weighed.argmin()]}. Give every arm some weight."
+            f"sample_weight is zero for all but {weighed.min():.0f} of the rows where "
+            f"{arms.name!r} is {arms.shown[weighed.argmin()]}. Give every arm some weight."
         )
     if isinstance(observed, Incomplete):
         observed.check(sample, arms, outcome.name)

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from dowhy_text.arrays import Array
-from dowhy_text.inputs.cells import read_cells
+from dowhy_text.inputs.cells import read_cells, refuse_containers
 from dowhy_text.inputs.table import refuse_gaps
 from dowhy_text.inputs.treatment import MAX_ARMS, Arms, Treatment
 from dowhy_text.stats.dose_curve import spikes_of
@@ -117,7 +117,8 @@ class Doses(Arms):
 
 def looks_continuous(column: pd.Series) -> bool:
     """Numbers, with too many values to be arms."""
-    if isinstance(column.dtype, pd.CategoricalDtype) or column.map(str).nunique() <= MAX_ARMS:
+    refuse_containers(column)
+    if isinstance(column.dtype, pd.CategoricalDtype) or column.nunique() <= MAX_ARMS:
         return False
     cells = read_cells(column)
     return cells is not None and cells.local is None and len(np.unique(cells.numbers)) > MAX_ARMS

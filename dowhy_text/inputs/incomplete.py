@@ -16,6 +16,7 @@ from pandas.api.types import infer_dtype
 
 from dowhy_text.arrays import Array
 from dowhy_text.inputs.cells import read_cells
+from dowhy_text.inputs.dose import Doses
 from dowhy_text.inputs.outcome import Outcome, outcome_numbers, outcome_of
 from dowhy_text.inputs.sample import Sample
 from dowhy_text.inputs.table import refuse_gaps
@@ -105,6 +106,11 @@ class Survival(Incomplete):
         return ~self.censored, 1.0 * self.ended[~self.censored]
 
     def check(self, sample: Sample, arms: Arms, name: object) -> None:
+        if isinstance(arms, Doses):
+            raise ValueError(
+                f"Survival curves are for arms, and {arms.name!r} looks continuous. Cut it into "
+                "arms with pd.cut, or make the outcome the event by the horizon, if that is known."
+            )
         for arm, left in enumerate(self.kaplan_meier(sample.arms, sample.weights)[:, -1]):
             own = sample.arms == arm
             reached = self.times[np.sort(self.last[own])[-MIN_ARM_ROWS:][0]]

@@ -15,7 +15,7 @@ from dowhy_text.estimation import scoring
 from dowhy_text.estimation.nuisances import Choices, FoldModel, Nuisances, Trained
 from dowhy_text.inputs.documents import as_list
 from dowhy_text.inputs.dose import Dose
-from dowhy_text.inputs.incomplete import Incomplete, Survival
+from dowhy_text.inputs.incomplete import Incomplete
 from dowhy_text.inputs.sample import Sample
 from dowhy_text.learners.own import check_learner
 from dowhy_text.methods.dose import train_dose
@@ -160,11 +160,6 @@ class Method(BaseEstimator):
             raise ValueError(
                 "The treatment looks continuous, and CTAM matches between arms. Use CATR "
                 "(backdoor.catr), or cut the dose into arms with pd.cut."
-            )
-        if dosed and isinstance(outcome, Survival):
-            raise ValueError(
-                "Survival curves are for arms, and the treatment looks continuous. Cut it into "
-                "arms with pd.cut, or make the outcome the event by the horizon, if that is known."
             )
 
     def train(self, sample: Sample, seed: Sequence[int] = ()) -> Trained:

@@ -57,11 +57,14 @@ class Smoother:
 
     @classmethod
     def best(cls, doses: Array, weights: Array, target: Array) -> Smoother:
-        """One size larger than predicts best, so that its bias is small beside its error."""
+        """One size larger than the smallest that predicts within a standard error of the best, so
+        that its bias is small beside its error."""
         counts = [k for k in KNOTS if k <= max(KNOTS[1], len(doses) / ROWS_PER_KNOT)]
         trials = [cls(doses, weights, count) for count in counts]
-        losses = [weights @ trial.left_out_residuals(target) ** 2 for trial in trials[:-1]]
-        return trials[int(np.argmin(losses)) + 1]
+        losses = np.array([weights * own.left_out_residuals(target) ** 2 for own in trials[:-1]])
+        excess = losses - losses[losses.sum(axis=1).argmin()]
+        enough = excess.mean(axis=1) <= excess.std(axis=1) / np.sqrt(len(doses))
+        return trials[int(enough.argmax()) + 1]
 
     @cached_property
     def _spikes(self) -> Array:

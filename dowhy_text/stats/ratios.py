@@ -35,6 +35,8 @@ class Ratio:
 
     def e_values(self) -> tuple[float, float]:
         """Of the estimate, and of its interval's end nearest to 1 (VanderWeele and Ding, 2017)."""
+        if np.isnan(self.log.value):
+            return np.nan, np.nan
         low, high = self.log.interval()
         ratios = np.exp([abs(self.log.value), max(low, -high, 0)])
         estimate, interval = ratios + np.sqrt(ratios * (ratios - 1))

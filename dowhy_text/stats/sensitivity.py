@@ -27,8 +27,9 @@ class Sensitivity:
     def __repr__(self) -> str:
         like = f"as strong as {self.benchmark}, one " * bool(self.benchmark)
         return (
-            f"An unobserved confounder {like}that explained {self.outcome_share:.0%} of the outcome's "
-            f"remaining variance and {self.treatment_share:.0%} of the treatment's would put the "
+            f"An unobserved confounder {like}that explained {self.outcome_share:.0%} of the "
+            f"outcome's remaining variance and {self.treatment_share:.0%} of the treatment's "
+            "would put the "
             f"effect between {self.bounds[0]:.4g} and {self.bounds[1]:.4g} ({self.level:.0%} "
             f"interval {self.interval[0]:.4g} to {self.interval[1]:.4g}). It would have to explain "
             f"{self.robustness_value:.1%} of both to remove the effect, and "

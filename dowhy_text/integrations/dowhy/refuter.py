@@ -11,6 +11,7 @@ from dowhy.causal_refuter import CausalRefutation, CausalRefuter
 
 from dowhy_text.estimation.contrast import Contrast
 from dowhy_text.inputs.documents import as_list, is_free_text, text_columns
+from dowhy_text.inputs.dose import looks_continuous
 from dowhy_text.integrations.dowhy.estimate import TextEstimate
 from dowhy_text.integrations.dowhy.estimator import CATREstimator
 from dowhy_text.options import suggestion
@@ -64,6 +65,8 @@ def _tabular_contrast(
     frame = data.assign(**{"(intercept)": 1})
     estimator = CATREstimator(estimand, text=None, groups=groups).get_new_estimator_object(estimand)
     values = as_list(estimate.treatment_value)[0], estimate.control_value
+    if looks_continuous(treatment := data[estimand.treatment_variable[0]]):
+        values = treatment.max(), treatment.min()  # a slope's 1 and 0 need not be among the doses
     return estimator.fit(frame).estimate_effect(frame, *values).contrast
 
 
