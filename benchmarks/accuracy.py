@@ -18,11 +18,19 @@ from scipy.stats import gmean
 
 from benchmarks import hosts
 from benchmarks.further_scenarios import FURTHER
-from benchmarks.meaning import MEANING
+from benchmarks.meaning import MEANING, OTHER_LABELS
 from benchmarks.scenarios import SCENARIOS, draw_from
+from benchmarks.second_traps import SECOND_TRAPS
 from benchmarks.traps import TRAPS, acic
 
-BOARDS = {"words": SCENARIOS, "further": FURTHER, "traps": TRAPS, "meaning": MEANING}
+BOARDS = {
+    "words": SCENARIOS,
+    "further": FURTHER,
+    "traps": TRAPS,
+    "second_traps": SECOND_TRAPS,
+    "meaning": MEANING,
+    "other_labels": OTHER_LABELS,
+}
 WORLDS = {name: build for board in BOARDS.values() for name, build in board.items()}
 
 
@@ -37,7 +45,7 @@ def estimate(method, study, options):
         result = hosts.Analysis(frame, confounders, method, **options).estimate
         return result.value, result.get_standard_error(), result.cate_estimates
     if method == "econml":
-        inference = hosts.through_econml(frame, confounders).ate_inference()
+        inference = hosts.through_econml(frame, confounders, **options).ate_inference()
         return float(inference.mean_point), float(inference.stderr_mean), np.nan
     from benchmarks.peers import PEERS
 
@@ -71,6 +79,7 @@ def figures(runs):
         "x oracle": rmse.error / rmse.oracle,
         "bias left": rmse.error / rmse.unadjusted,
         "mean se": runs.std_error.mean(),
+        "se / rmse": runs.std_error.mean() / rmse.error,
         "coverage": np.mean(runs.error.abs() <= 1.96 * runs.std_error),
         "root PEHE": runs.pehe.mean(),
         "first s": runs.seconds[0],
@@ -103,10 +112,11 @@ def main():
                 shown = "  ".join(f"{key} {value:.3f}" for key, value in results[name].items())
                 print(f"{name:19} {method:9} {shown}", flush=True)
             if len(table := pd.DataFrame(results).T) > 1:
-                means = gmean(table[["x oracle", "bias left", "first s"]])
+                means = gmean(table[["x oracle", "bias left", "first s", "se / rmse"]])
                 print(
                     f"{board}, {method}: geometric means {means[0]:.2f} x oracle, {means[1]:.2f} "
-                    f"bias left, {means[2]:.2f} s; mean coverage {table.coverage.mean():.2f}"
+                    f"bias left, {means[2]:.2f} s, {means[3]:.2f} se / rmse; "
+                    f"mean coverage {table.coverage.mean():.2f}"
                 )
 
 

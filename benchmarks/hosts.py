@@ -36,8 +36,8 @@ class Analysis:
         return self.model.refute_estimate(self.estimand, self.estimate, name, **options)
 
 
-def through_econml(frame, confounders, modifiers=()):
-    method = dowhy_text.CATR(text=_text(confounders))
+def through_econml(frame, confounders, modifiers=(), **options):
+    method = dowhy_text.CATR(text=_text(confounders), **options)
     learner = LinearDRLearner(**dowhy_text.nuisance_models(method), cv=5, random_state=0)
     x = frame[list(modifiers)] if modifiers else None
     return learner.fit(

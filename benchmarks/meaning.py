@@ -86,3 +86,22 @@ MEANING: dict[str, Callable[[], World]] = {
         age_in_text,
     )
 }
+
+
+def ratings() -> World:
+    table = corpus("reviews", 4000)
+    return driven_by(table.text.fillna(""), table.rating)
+
+
+def sections() -> World:
+    table = corpus("german_news", 1028)
+    return driven_by(table.text, random_levels(table.label, 6))
+
+
+def specialties() -> World:
+    table = corpus("clinical_notes", 2357)
+    return driven_by(table.text, random_levels(table.specialties, 7))
+
+
+# Labels that had no part in the design.
+OTHER_LABELS = {build.__name__: cache(build) for build in (ratings, sections, specialties)}
