@@ -13,6 +13,7 @@ from sklearn.base import BaseEstimator
 
 from dowhy_text.estimation import scoring
 from dowhy_text.estimation.nuisances import Choices, FoldModel, Nuisances, Trained
+from dowhy_text.inputs.documents import as_list
 from dowhy_text.inputs.sample import Sample
 from dowhy_text.learners.own import check_learner
 from dowhy_text.methods.pipeline import Settings, prepare_channels
@@ -22,6 +23,7 @@ from dowhy_text.stats.scores import bootstrap_error
 from dowhy_text.text.encoders import EncoderId, load_encoder
 from dowhy_text.text.exclusion import exclusions_of
 from dowhy_text.text.hidden import Exclusions
+from dowhy_text.text.inclusion import inclusions_of
 from dowhy_text.text.rules import Reading, can_read
 from dowhy_text.threads import default_torch_modes, one_blas_thread
 
@@ -34,6 +36,7 @@ class Method(BaseEstimator):
 
     text: TextColumns
     encoder: str | os.PathLike[str]
+    include: str | Iterable[str] | None
     exclude: str | Iterable[str] | None
     learner: Any
     contextual: bool | str
@@ -73,7 +76,14 @@ class Method(BaseEstimator):
             check_integer("random_state", self.random_state, 0)
         if not isinstance(self.encoder, (str, os.PathLike)):
             raise ValueError("encoder must be a Hugging Face model name, a folder or a file.")
-        self.exclusions()
+        if inclusions_of(self.include, self.exclusions()):
+            if not as_list(self.text):
+                raise ValueError("include names phrases, so it needs a text column, not text=None.")
+            if self.preset:
+                raise ValueError(
+                    'preset="paper" has only the paper\'s network. Drop it, or include; or add '
+                    "PhraseFeatures([...]) to the table."
+                )
         check_choice("contextual", self.contextual, ("auto", True, False))
         check_choice("fine_tune", self.fine_tune, (True, False))
         if self.fine_tune and (self.preset or not self.contextual):
@@ -98,8 +108,9 @@ class Method(BaseEstimator):
 
     def reading(self) -> Reading:
         encoder = load_encoder(EncoderId(os.fspath(self.encoder)))
+        included = inclusions_of(self.include, self.exclusions())
         cache_dir = None if self.cache_dir is None else os.fspath(self.cache_dir)
-        return Reading(encoder.id, self.exclusions(), str(self.device), cache_dir)
+        return Reading(encoder.id, self.exclusions(), str(self.device), cache_dir, include=included)
 
     def scorers(self) -> dict[str, scoring.Scorer]:
         """The first is the default."""

@@ -81,6 +81,7 @@ class Reading:
     device: str = "auto"
     cache_dir: str | None = None
     rules: TextRules = RULES
+    include: tuple[str, ...] = ()  # keys that are always adjusted for
 
 
 def can_read(reading: Reading) -> bool:
