@@ -94,7 +94,7 @@ class DoseContrast(Contrast):
         value = shares @ self._pseudo_outcomes.mean(axis=0)
         mean = Score(float(value), len(shares) * shares * self._residuals + sampling)
         if trend is not None:
-            for band in np.flatnonzero(at):
+            for band in np.flatnonzero(at).tolist():
                 mean += trend.of_arm(band, self.sample, self.members) * at[band]
         return mean
 
@@ -137,11 +137,12 @@ class DoseContrast(Contrast):
     def _spread_between_repeats(self) -> float:
         return float(np.std(self._pseudo_outcomes @ self._shares @ [1, -1]))
 
-    def support(self, dose: float) -> tuple[int, float]:
-        """The population's rows near a dose, and the share of it for which the confounders all
-        but rule that dose out."""
-        lacking = self._lacking[self.bands.band(dose)]
-        return int(np.count_nonzero(self.near(dose) * self.members)), float(lacking)
+    def support(self, dose: float) -> tuple[int, float, float]:
+        """The population's rows near a dose, their effective size after weighting, and the share
+        of the population for which the confounders all but rule that dose out."""
+        near, lacking = self.near(dose), self._lacking[self.bands.band(dose)]
+        size = scores.effective_size(np.abs(near * self.stabilised_weights))
+        return int(np.count_nonzero(near * self.members)), float(size), float(lacking)
 
     @cached_property
     def _lacking(self) -> Array:
@@ -150,15 +151,18 @@ class DoseContrast(Contrast):
         return np.average(lacking, axis=0, weights=None if new else self.members)
 
     def obstacle_at(self, dose: float) -> str | None:
-        (rows, lacking), band = self.support(dose), int(self.bands.band(dose))
+        (rows, size, lacking), band = self.support(dose), int(self.bands.band(dose))
         lacks = f"the dose {dose:g} {NO_SUPPORT}"
         cure = "Compare doses that diagnostics.support shows as supported"
-        if rows < MIN_ARM_ROWS:
-            return f"{lacks}: only {rows} of the rows in question got about that much. {cure}"
         if lacking > MAX_WITHOUT_OVERLAP:
             return (
                 f"{lacks}: the confounders all but rule it out for {lacking:.0%} of the rows in "
                 f"question. {cure}, or pass text that records the dose to exclude="
+            )
+        if size < MIN_ARM_ROWS:
+            return (
+                f"{lacks}: only {rows} of the rows in question got about that much, with an "
+                f"effective size of {size:.0f}. {cure}"
             )
         if (unseen := share_unseen(self.sample, (band, band), self.members)) > MAX_WITHOUT_OVERLAP:
             return never_seen(self.sample, unseen)

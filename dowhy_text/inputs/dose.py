@@ -132,7 +132,7 @@ def _band_tops(values: Array) -> Array:
     levels = np.linspace(0, 1, 1 + max(1, count * len(rest) // len(values)))[1:]
     cuts = np.quantile(rest, levels, method="lower") if len(rest) else rest
     below = distinct[np.isin(np.roll(distinct, -1), spikes)]
-    tops, ordered, done = [], np.sort(values), 0
+    tops, ordered, done = list[float](), np.sort(values), 0
     for top in np.unique(np.r_[cuts, spikes, below]):
         upto = int(np.searchsorted(ordered, top, "right"))
         if min(upto - done, len(values) - upto) >= ROWS_PER_BAND / 2:

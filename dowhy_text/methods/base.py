@@ -41,7 +41,7 @@ class Method(BaseEstimator):
     text: TextColumns
     encoder: str | os.PathLike[str]
     include: str | Iterable[str] | None
-    exclude: str | Iterable[str] | Exclusions | None
+    exclude: str | Iterable[str] | None
     learner: Any
     contextual: bool | str
     fine_tune: bool

@@ -35,11 +35,11 @@ def _refit_without(fit: CrossFit, names: list[Any]) -> CrossFit:
                 f"benchmark={name!r} is neither a confounder nor a phrase: name a tabular column "
                 f"that was adjusted for, or words that occur in the text.{suggestion(name, table)}"
             )
-    method.text = study.schema.text or None
-    method.exclude = method.exclusions() | exclusions_of(list(phrases.values()))
-    method.include = [
-        term for term in as_list(method.include) if key_of_term(term, "include") not in phrases
-    ]
+    method.set_params(
+        text=study.schema.text or None,
+        exclude=method.exclusions() | exclusions_of(list(phrases.values())),
+        include=[t for t in as_list(method.include) if key_of_term(t, "include") not in phrases],
+    )
     frame = study.confounders.drop(columns=[name for name in names if name in table])
     known = None if phrases else study.corpus
     schema, covariates = read_confounders(frame, method, known, study.subjects)

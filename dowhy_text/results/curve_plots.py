@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib import colormaps
@@ -10,7 +12,7 @@ from matplotlib.figure import Figure
 from dowhy_text.estimation.dose_contrast import DoseContrast
 from dowhy_text.results.plots import BLUE, GREY, ORANGE, canvas, literal, name_rows
 
-BAND = {"alpha": 0.18, "linewidth": 0}
+BAND: dict[str, Any] = {"alpha": 0.18, "linewidth": 0}
 
 
 def plot_survival(survival: pd.DataFrame, treatment: str, time: str, event: str) -> Figure:

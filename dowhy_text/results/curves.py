@@ -38,7 +38,7 @@ def survival_curve(curves: SurvivalCurves, contrast: Contrast, side: int) -> pd.
 
 def doses_to_show(contrast: DoseContrast) -> Array:
     ends = np.quantile(contrast.dose.values, [OUTER_DOSES, 1 - OUTER_DOSES])
-    even = np.linspace(*ends, N_DOSES)
+    even = np.linspace(ends[0], ends[1], N_DOSES)
     rounded = even.round(2 - int(np.floor(np.log10(np.ptp(ends) or 1)))).clip(*ends)
     return np.union1d(rounded, contrast.doses)
 

@@ -14,7 +14,6 @@ from dowhy_text.estimation.identification import MAX_WITHOUT_OVERLAP
 from dowhy_text.options import check_choice
 from dowhy_text.results.curves import doses_to_show
 from dowhy_text.results.diagnostics import Diagnostics
-from dowhy_text.stats.scores import effective_size
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -46,9 +45,8 @@ class DoseDiagnostics(Diagnostics):
         """By dose: the target's rows near it, their effective size after weighting, and the share
         of the target for which the confounders all but rule it out."""
         contrast, doses = self._contrast, doses_to_show(self._contrast)
-        table = pd.DataFrame(map(contrast.support, doses), doses, ["rows", "ruled_out"])
-        sizes = [effective_size(contrast.near(own) * contrast.stabilised_weights) for own in doses]
-        table.insert(1, "effective_size", sizes)
+        columns = ["rows", "effective_size", "ruled_out"]
+        table = pd.DataFrame(map(contrast.support, doses), doses, columns)
         supported = [contrast.obstacle_at(dose) is None for dose in doses]
         return table.assign(supported=supported).rename_axis("dose")
 

@@ -225,11 +225,10 @@ class Result(Scales):
         phrases = {str(name): column.tolist() for name, column in top.items()}
         facts = self.design() | {"Estimand": self.estimand, "Title": self.title}
         shifts = None if fit.extrapolation is None else fit.extrapolation.shifts
-        parts = fit.study.schema, fit.study.arms, contrast.pair, fit.models
         doses = contrast.doses if isinstance(contrast, DoseContrast) else None
         frames = {name: StoredFrame.of(frame) for name, frame in self._tables().items()}
         found = self.inference, contrast.obstacle, facts, phrases, shifts, doses, frames
-        return FittedModel(*parts, *found)
+        return FittedModel(fit.study.schema, fit.study.arms, contrast.pair, fit.models, *found)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to one file, for `dowhy_text.load`."""

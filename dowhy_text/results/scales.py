@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 
 SCALES = ("difference", "ratio", "odds_ratio")
 N_PHRASES = 8
+SELECTED = ("phrases", "included", "numbers")
+CLEAR_Z = 2.0  # a phrase's importance, times the root of the rows, is about its z-score
 _UNDEFINED = Ratio(Inference(np.nan, np.inf))
 
 
@@ -131,8 +133,8 @@ class Scales:
         else:
             seen, effect = recorded(self.contrast.sample), self.contrast.inference
             per_unit = LOG_RATIO_PER_SD / (np.sqrt(np.cov(seen.y, aweights=seen.weights)) or np.nan)
-            scaled = {"value": per_unit * effect.value, "std_error": per_unit * effect.std_error}
-            ratio = Ratio(replace(effect, **scaled))
+            value, error = per_unit * effect.value, per_unit * effect.std_error
+            ratio = Ratio(replace(effect, value=value, std_error=error))
         return pd.Series(ratio.e_values(), ["estimate", "interval"], name="e_value")
 
     def contrasts(self, scale: str = "difference") -> pd.DataFrame:
@@ -243,10 +245,14 @@ class Scales:
         facts = {"Missing outcomes": f"{count}, taken to be missing at random"}
         if isinstance(outcome, Survival):
             facts = {"Censored": f"{count} before the horizon"}
+        # Selection also takes phrases that predict only the treatment.
+        least = CLEAR_Z / np.sqrt(len(outcome.values))
         folds = Counter(
             key
             for _, own in fit.completions
-            for key in dict.fromkeys(f.key for f in own.findings if f.channel != "document")
+            for key in dict.fromkeys(
+                f.key for f in own.findings if f.channel in SELECTED and f.importance > least
+            )
         )
         keys = [key for key, n in folds.most_common() if n >= CONSISTENT * len(fit.trained)]
         table = describe(fit.study, self.contrast.pair, keys)

@@ -62,5 +62,6 @@ def omitted_variable_bounds(
         low, high = sensitivity_interval(*moments, outcome_share, treatment_share, 1.0, kind)
         return float(low * unit), float(high * unit)
 
-    values = (float(RV(*moments, interval_type=kind)) for kind in ("theta", "ci"))
-    return Sensitivity(outcome_share, treatment_share, level, ends("theta"), ends("ci"), *values)
+    to_zero, to_chance = (float(RV(*moments, interval_type=kind)) for kind in ("theta", "ci"))
+    bounds = ends("theta"), ends("ci")
+    return Sensitivity(outcome_share, treatment_share, level, *bounds, to_zero, to_chance)
