@@ -38,14 +38,15 @@ def table(n=1500, seed=0, pull=0.6):
     return pd.DataFrame({"x": x, "t": t, "y": rng.normal(x + t + 0.3 * t**2)})
 
 
-@given(st.integers(0, 1000), st.integers(3, 8))
+@given(st.integers(0, 1000), st.integers(5, 10))
 def test_smoother_agrees_with_patsy_and_statsmodels(seed, n_knots):
     rng = np.random.default_rng(seed)
     doses, weights, y = rng.lognormal(size=150), rng.random(150) + 0.1, rng.normal(size=150)
     knots = np.quantile(doses, np.linspace(OUTER_KNOT, 1 - OUTER_KNOT, n_knots))
     inside = doses.clip(*knots[[0, -1]])
-    basis = patsy.cr(inside, knots=knots[1:-1], lower_bound=knots[0], upper_bound=knots[-1])
-    middle = inside == doses  # beyond the knots, patsy's curve is not a line
+    ends = {"lower_bound": knots[0], "upper_bound": knots[-1]}
+    basis = patsy.bs(inside, knots=knots[2:-2], include_intercept=True, **ends)
+    middle = inside == doses  # patsy has no curve beyond the knots
     smoother = Smoother(doses, weights * middle, n_knots)
     expected = sm.WLS(y[middle], basis[middle], weights[middle]).fit().fittedvalues
     np.testing.assert_allclose([smoother.shares(d) @ y for d in doses[middle]], expected, atol=1e-7)
@@ -70,8 +71,8 @@ def test_curve_agrees_with_kennedys_estimator_by_hand():
     pseudo = of_outcome.resid * norm.pdf(t, t.mean(), t.std()) / density
     pseudo += of_outcome.fittedvalues - of_outcome.params[3] * (x - x.mean())
     curve = found.dose_response.loc[-1:1]
-    by_hand = np.polyval(np.polyfit(t, pseudo, 4), curve.index)
-    assert (abs(curve["mean"] - by_hand) < curve.std_error).all() and curve.std_error.max() < 0.05
+    by_hand = np.polyval(np.polyfit(t, pseudo, 6), curve.index)
+    assert (abs(curve["mean"] - by_hand) < curve.std_error).all() and curve.std_error.max() < 0.06
     assert found.value == pytest.approx(curve["mean"][1] - curve["mean"][-1])
     assert_near(found, 2)
 

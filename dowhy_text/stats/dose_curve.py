@@ -13,7 +13,9 @@ from scipy.special import log_softmax
 from dowhy_text.arrays import Array
 
 TILT_PENALTY = 0.05  # only stops separation, so that a dose that the text fixes is seen to be
-KNOTS = (3, 4, 5, 7, 10, 14)  # cross-validation chooses among these, and the next is then used
+# Cross-validation chooses among these, and the next is used. With fewer than 7, the bias on a
+# logarithm or a hinge reached the standard error at 4,000 rows; so did a natural spline's.
+KNOTS = (5, 7, 10, 14, 20)
 ROWS_PER_KNOT = 25
 OUTER_KNOT = 0.025  # the quantile beyond which the curve goes on as a straight line
 SPIKE = 0.1  # a dose that this share of the rows have, as zero often is, gets a level of its own
@@ -49,7 +51,7 @@ def spikes_of(doses: Array) -> Array:
 
 @dataclass(frozen=True)
 class Smoother:
-    """Weighted least squares on a natural cubic spline of the dose."""
+    """Weighted least squares on a cubic spline of the dose."""
 
     doses: Array
     weights: Array
@@ -76,7 +78,7 @@ class Smoother:
         levels = np.linspace(OUTER_KNOT, 1 - OUTER_KNOT, self.n_knots)
         knots = np.unique(np.quantile(rest if len(rest) else self.doses, levels))
         knots = knots if len(knots) > 1 else np.array([self.doses.min(), self.doses.max()])
-        return CubicSpline(knots, np.eye(len(knots)), bc_type="natural")
+        return CubicSpline(knots, np.eye(len(knots)))
 
     def _basis(self, doses: Array) -> Array:
         inside = doses.clip(*self._spline.x[[0, -1]])
