@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -35,14 +36,19 @@ class Anchors:
 
     def likeness(self, corpus: Corpus) -> Array:
         """Words x concepts x 3: cosine to the nearest anchor, to their centre, and kinship."""
-        likeness = np.zeros((len(corpus.words), len(self.vectors), 3), np.float32)
-        for k, (anchors, families) in enumerate(zip(self.vectors, self.families, strict=True)):
-            stack = np.vstack([unit_rows(anchors.sum(axis=0)[None]), anchors])
-            own = np.ascontiguousarray((corpus.vectors @ stack.T).T)
-            likeness[:, k, 0], likeness[:, k, 1] = own[1:].max(axis=0, initial=0), own[0]
-            for family in families:
-                likeness[in_family(corpus.word_array, family, corpus.reading.rules), k, 2] = 1
-        return likeness
+        parts = [
+            corpus.recent((own.tobytes(), *families), partial(_likeness, corpus, own, families))
+            for own, families in zip(self.vectors, self.families, strict=True)
+        ]
+        return np.stack(parts, axis=1)
+
+
+def _likeness(corpus: Corpus, anchors: Array, families: list[str]) -> Array:
+    stack = np.vstack([unit_rows(anchors.sum(axis=0)[None]), anchors])
+    cosines, kin = np.ascontiguousarray((corpus.vectors @ stack.T).T), np.zeros(len(corpus.words))
+    for family in families:
+        kin[in_family(corpus.word_array, family, corpus.reading.rules)] = 1
+    return np.stack([cosines[1:].max(axis=0, initial=0), cosines[0], kin], 1, dtype=np.float32)
 
 
 def scaled_likeness(likeness: Array) -> Array:

@@ -121,7 +121,9 @@ def _fit_topics(corpus: Corpus) -> Topics:
     if not tfidf.nnz:
         return topics
     rank = min(N_AXES, max(int(corpus.copies.sum()) // 8, 8), n, len(ids))
-    axes = randomized_svd(tfidf, rank, n_iter=3, random_state=0, transpose=False)[2].T
+    axes = randomized_svd(
+        tfidf, rank, n_iter=2, power_iteration_normalizer="none", random_state=0, transpose=False
+    )[2].T
     vectors = corpus.vectors[ids]
     meanings = (
         vectors @ principal_axes(tfidf[:2000] @ vectors).components_[: min(N_MEANINGS, rank)].T

@@ -28,7 +28,6 @@ class Extrapolation:
     shifts: Array  # by arm: what to add to its effect against the first arm
     influence: Array  # rows x arms
     unchecked: float  # the share of the shifts that no pair of documents can check
-    calls_for_reading: bool
     reach: Array  # by row: its bias, in shifts
 
     def of_arm(self, arm: int, sample: Sample, members: Array) -> Score:
@@ -56,7 +55,7 @@ def _reach(sample: Sample, predictions: Predictions) -> Array:
 
 
 def extrapolate(sample: Sample, predictions: Predictions) -> Extrapolation | None:
-    """From held-out predictions. None if the likeness of documents explains nothing."""
+    """From held-out predictions. None if the text holds no more than the models can learn."""
     if len(rows := independent_rows(sample)) < MIN_ROWS or sample.n_arms == 1:
         return None
     some, residual = sample.take(rows), sample.residual(predictions.adjusted)[rows]
@@ -74,7 +73,7 @@ def extrapolate(sample: Sample, predictions: Predictions) -> Extrapolation | Non
     vectors = predictions.vectors[rows] if predictions.vectors.size else None
     y = y - arms @ slopes
     likeness = fit_likeness(some, vectors, np.hstack(fixed), y / y.std())
-    if not likeness.matters:
+    if not likeness.goes_beyond_topics:
         return None
     weights = likeness.components.noise_weights(arms)
     # Where the text all but fixes the treatment, little is left to divide by.
@@ -89,4 +88,4 @@ def extrapolate(sample: Sample, predictions: Predictions) -> Extrapolation | Non
     )
     unchecked, reach = likeness.components.unchecked_share(), _reach(sample, predictions)
     influence -= influence.mean(axis=0)
-    return Extrapolation(np.r_[0, shifts], influence, unchecked, likeness.goes_beyond_topics, reach)
+    return Extrapolation(np.r_[0, shifts], influence, unchecked, reach)

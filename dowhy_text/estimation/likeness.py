@@ -25,6 +25,7 @@ BLOCK_ROWS = 1000  # twice as many cost four times the time, and gain little
 MAX_ROWS = 24_000  # bounds the time and the memory
 MAX_REPEATED = 10  # rows in a unit that may be one case; a larger one is a cluster of cases
 WORDING = 0.45  # the share of exact wording in the fine kernel: about as much as of meaning
+DENSE_SHARE = 0.03
 CLEAR = 3.0  # the z-score from which the text is taken to explain anything
 NEGLIGIBLE = 0.25  # of the signal: a fine part that is surely smaller leaves the topics enough
 
@@ -51,6 +52,13 @@ def _wording(corpus: Corpus) -> Sparse:
 
 def _word_vectors(corpus: Corpus) -> Array:
     return topics_of(corpus).view(corpus)[0] @ corpus.vectors[content_words(corpus)[0]]
+
+
+def _products(words: Sparse) -> Array:
+    """Rows x rows. The few common words make most of the work, which is far quicker dense."""
+    common = np.bincount(words.indices, minlength=words.shape[1]) > DENSE_SHARE * words.shape[0]
+    dense, rest = words[:, common].toarray(), words[:, ~common]
+    return dense @ dense.T + (rest @ rest.T).toarray()
 
 
 def _alike(vectors: Array, rows: Array) -> list[Array]:
@@ -96,7 +104,7 @@ def fit_likeness(sample: Sample, vectors: Array | None, fixed: Array, outcome: A
     for rows in _alike(vectors, np.arange(len(sample))):
         own, words = vectors[rows], wording[rows]
         fine = np.float32(1 - WORDING) * np.exp(own @ own.T - 1)
-        fine += np.float32(WORDING) * (words @ words.T).toarray()
+        fine += np.float32(WORDING) * _products(words)
         blocks.append((rows, [topics[rows] @ topics[rows].T, fine]))
     fixed = np.column_stack([np.ones(len(sample)), fixed])
     fixed = orth(fixed / (np.linalg.norm(fixed, axis=0) + 1e-300), 1e-5)

@@ -16,7 +16,7 @@ from scipy.special import softmax
 
 from dowhy_text.arrays import Array
 from dowhy_text.channels.curves import is_step
-from dowhy_text.channels.design import Design
+from dowhy_text.channels.design import Design, Role
 from dowhy_text.inputs.sample import Sample
 from dowhy_text.learners.base import Attempt, Learner, Predictor, Target
 from dowhy_text.learners.blend import MARGIN, blended, loss_of
@@ -26,6 +26,7 @@ from dowhy_text.stats.links import Link
 from dowhy_text.stored import stored
 
 MIN_UNITS = 200  # with fewer, held-out loss cannot tell trees from luck
+FEW_CONCEPTS = 6  # by themselves, these are served well enough by their products
 MAX_ROUNDS, ROUNDS_PER_CHECK, PATIENCE = 600, 8, 2
 SETTINGS = {
     "learning_rate": 0.15,
@@ -145,8 +146,7 @@ def _chances(logits: Array) -> Array:
 def _twice(selection: Selection, best: Attempt | None, target: Target) -> Attempt | None:
     model, sample = selection.model, selection.model.sample
     names, loss = input_names(model), loss_of(sample, target)
-    # Products of two columns cover all that can be done with two indicators.
-    simple = len(names) <= 2 and all(len(np.unique(model.design[n].round(1))) <= 2 for n in names)
+    simple = len(names) <= FEW_CONCEPTS and set(names) <= set(model.design.named(Role.CONCEPT))
     if best is None or simple or len(np.unique(sample.units)) < MIN_UNITS:
         return None
     grow = OutcomeTrees.grow if target == "outcome" else PropensityTrees.grow

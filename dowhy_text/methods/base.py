@@ -34,6 +34,8 @@ class Method(BaseEstimator):
     # The private seam through which benchmarks and tests leave stages out, by name.
     _switched_off: ClassVar[frozenset[str]] = frozenset()
 
+    _nothing_left = False  # whether `prepare` found that phrases and topics hold all there is
+
     text: TextColumns
     encoder: str | os.PathLike[str]
     include: str | Iterable[str] | None
@@ -66,9 +68,8 @@ class Method(BaseEstimator):
         return f"words, phrases and numbers; and whole documents, by {os.fspath(self.encoder)}{how}"
 
     def settings(self) -> Settings:
-        return Settings(
-            self._switched_off, learner=self.learner, reads=self.reads, fine_tune=self.fine_tune
-        )
+        off = self._switched_off | ({"extrapolation"} if self._nothing_left else set())
+        return Settings(off, learner=self.learner, reads=self.reads, fine_tune=self.fine_tune)
 
     def validate(self) -> None:
         check_choice("preset", self.preset, (None, "paper"))
@@ -138,6 +139,7 @@ class Method(BaseEstimator):
             prepare_channels(corpus, Settings(self._switched_off))
             if self.contextual == "auto" and not self.reads and can_read(corpus.reading):
                 settled.contextual = calls_for_reading(sample, self._switched_off)
+                settled._nothing_left = not settled.contextual
         if settled.reads:
             corpus.spans.encode_all(n_jobs, progress)
             with one_blas_thread():

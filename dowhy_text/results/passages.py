@@ -10,7 +10,6 @@ from dowhy_text.channels.spans import SpanGates
 from dowhy_text.estimation.crossfit import CrossFit
 from dowhy_text.estimation.nuisances import FoldModel
 from dowhy_text.learners.stack import Stack
-from dowhy_text.methods.ctam_space import MatchingSpace
 from dowhy_text.methods.pipeline import Pipeline
 from dowhy_text.text.corpus import Corpus
 from dowhy_text.text.tokens import FIRST_WORD, PAUSE, join_words
@@ -20,9 +19,7 @@ COLUMNS = {"row": object, "text": object, "gate": float, "effect": float}
 
 def read_spans(model: FoldModel, corpus: Corpus, documents: Array) -> tuple[Array, Array] | None:
     """Each span's gate, and what it adds to the predicted outcome; None if the model has none."""
-    pipeline = (
-        model.nuisances.base if isinstance(model.nuisances, MatchingSpace) else model.nuisances
-    )
+    pipeline = getattr(model.nuisances, "base", model.nuisances)  # CTAM has one within
     if not isinstance(pipeline, Pipeline) or not isinstance(pipeline.outcome, Stack):
         return None
     selector = next(own for own in pipeline.channels if isinstance(own, SpanGates))

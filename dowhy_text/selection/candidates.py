@@ -57,8 +57,9 @@ class Candidates:
         cost[characters] += CHARACTER_COST
         cost[: len(corpus.words)] -= LETTER_DISCOUNT * lengths.clip(max=20)
         for kind in (is_word, ~is_word):
-            ranks = np.searchsorted(np.sort(-frequency[kind]), -frequency[kind], "right")
-            cost[kind] += np.log(ranks + COMMONEST)
+            rows = np.rint(frequency[kind]).astype(int)
+            ranks = np.cumsum(np.bincount(rows)[::-1])[::-1]
+            cost[kind] += np.log(ranks + COMMONEST)[rows]
         return cost
 
     def totals(self, values: Array) -> Array:

@@ -17,8 +17,9 @@ from dowhy_text.selection.search import Search, members
 MAX_EXCEPTIONS = 6  # for one concept
 MIN_ROWS = 4  # that an exception changes, and that it leaves
 COST = 4.0  # nats, beside the log of the number of settings that were tried
+STRONG = 1.5  # noise SDs by which a concept moves the outcome
 TRIED = 4  # the best of the screen, which get a refit
-MAX_MENTIONS = 20_000  # rows beyond this many mentions add little evidence and much time
+MAX_MENTIONS = 4_000  # rows beyond this many mentions add little evidence and much time
 
 
 def find_exceptions(search: Search) -> Search:
@@ -26,12 +27,29 @@ def find_exceptions(search: Search) -> Search:
         # A concept is looked at again only when it has new members.
         if (state := (name, len(members(search.concepts[name])))) in search.examined:
             continue
-        while search.exceptions.get(name, "").count("|") < MAX_EXCEPTIONS:
+        while search.exceptions.get(name, "").count("|") < MAX_EXCEPTIONS and _may_be_mixed(
+            search, name
+        ):
             if (better := _best_exception(search, name)) is None:
                 break
             search = better
         search = replace(search, examined=search.examined | {state})
     return search
+
+
+def _may_be_mixed(search: Search, name: str) -> bool:
+    """Exceptions to a strong concept would stand out among its rows' outcomes. Looking for those
+    first is far quicker than listing its settings."""
+    model, outcome = search.model, search.model.outcome
+    rows = model.design[name] > 0
+    rise = (model.slope(outcome, name) / outcome.scale)[rows, 0]
+    if model.sample.outcome.binary or np.mean(rise**2) < STRONG**2 or rows.mean() > 0.9:
+        return True
+    # Rows that look more like having none of the concept than all of it, against the other side.
+    along = outcome.standard[rows, 0] * np.sign(rise) / np.maximum(np.abs(rise), 1)
+    low, high = np.sum(along < -0.6), np.sum(along > 0.6)
+    spread = np.mean(outcome.standard[rows] ** 2) / np.mean(outcome.standard[~rows] ** 2)
+    return bool(low - high > 2 * np.sqrt(high + 1) or spread > 1 + 2 * np.sqrt(2 / rows.sum()))
 
 
 def _loss(search: Search) -> float:

@@ -110,8 +110,14 @@ def _screen(search: Search) -> Array:
     size, cost = candidates.frequency[usable], candidates.cost[usable]
     variance = size * np.maximum(1 - size / len(residuals), 0.05)
     skew = np.concatenate([equation.skew for equation in model.equations])
-    founding = surprise(totals[:, : len(skew)], variance[:, None], skew)
-    widening = totals[:, len(skew) :].max(axis=1, initial=-np.inf)
+    sums, widening = totals[:, : len(skew)], totals[:, len(skew) :].T.copy().max(0, initial=-np.inf)
+    # Allowing for skew only lowers a gain, so few candidates need it.
+    near = (
+        np.maximum(np.einsum("ij,ij->i", sums, sums) / (2 * variance), widening)
+        > SCREEN_SHARE * cost
+    )
+    usable, cost, widening = usable[near], cost[near], widening[near]
+    founding = surprise(sums[near], variance[near, None], skew)
     pool = []
     for gain in (founding[:, 0], founding.sum(axis=1), widening):
         hopeful = np.flatnonzero(gain > SCREEN_SHARE * cost)

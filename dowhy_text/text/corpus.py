@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from dowhy_text.text.states import TokenStates
 
 MAX_VOCABULARY = 2_000_000
+RECENT = 16  # a few concepts of a few folds
 
 Derived = TypeVar("Derived")
 
@@ -59,6 +60,7 @@ class Corpus(Finder):
         super().__init__(tokens, reading.rules)
         self.tokens, self.lengths, self.spellings = tokens, tokens.lengths, tokens.spellings
         self._derived: dict[str, Any] = {}
+        self._recent: dict[Hashable, Any] = {}
 
     def __len__(self) -> int:
         return len(self.documents)
@@ -151,6 +153,13 @@ class Corpus(Finder):
         if name not in self._derived:
             self._derived[name] = derive()
         return self._derived[name]
+
+    def recent(self, key: Hashable, derive: Callable[[], Derived]) -> Derived:
+        """Like `once`, for what depends on a fold's choices. Folds often choose alike."""
+        if (found := self._recent.get(key)) is None:
+            found = derive()
+            self._recent = dict([*self._recent.items()][-RECENT:]) | {key: found}
+        return found
 
     @cached_property
     def states(self) -> TokenStates:

@@ -51,22 +51,14 @@ class Finder:
         return positions, numbers
 
     def _starts(self, phrases: list[tuple[int, list[str]]]) -> Array:
-        """Positions over numbers, for numbered phrases. One pass finds all their first words."""
+        """Positions over numbers, for numbered phrases."""
         found = []
-        for number, words in (own for own in phrases if NUMBER in own[1]):
-            places = self.numerals.places([" ".join(words)])[0]
-            found.append(np.stack([places, np.full(len(places), number)]))
-        runs = [(n, [self.index[w] for w in words]) for n, words in phrases if NUMBER not in words]
-        wanted = np.zeros(len(self.words), bool)
-        wanted[[ids[0] for _, ids in runs]] = True
-        places = np.flatnonzero(wanted[self.ids])
-        places = places[np.argsort(self.ids[places], kind="stable")]
-        firsts = self.ids[places]
-        for number, ids in runs:
-            starts = places[
-                slice(*np.searchsorted(firsts, np.array([ids[0], ids[0] + 1], np.int32)))
-            ]
-            for offset, word in enumerate(ids[1:], 1):
-                starts = starts[self.ids[starts + offset] == word]
+        for number, words in phrases:
+            if NUMBER in words:
+                starts = self.numerals.places([" ".join(words)])[0]
+            else:
+                starts = self.scopes.places(words[0])
+                for offset, word in enumerate(words[1:], 1):
+                    starts = starts[self.ids[starts + offset] == self.index[word]]
             found.append(np.stack([starts, np.full(len(starts), number)]))
         return np.hstack(found)

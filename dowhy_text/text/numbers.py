@@ -11,7 +11,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -51,6 +51,7 @@ def decimal_mark_of(words: Collection[str]) -> str:
 class Numbers:
     tokens: Tokens
     rules: TextRules
+    _values: dict[str, Array] = field(default_factory=dict)
 
     @cached_property
     def _numerals(self) -> dict[int, str]:
@@ -63,9 +64,13 @@ class Numbers:
 
     def values(self, decimal_mark: str) -> Array:
         """By word id."""
-        values = np.full(len(self.tokens.words), np.nan)
-        values[list(self._numerals)] = [value_of(w, decimal_mark) for w in self._numerals.values()]
-        return np.where(np.isfinite(values), values, np.nan)
+        if decimal_mark not in self._values:
+            values = np.full(len(self.tokens.words), np.nan)
+            values[list(self._numerals)] = [
+                value_of(w, decimal_mark) for w in self._numerals.values()
+            ]
+            self._values[decimal_mark] = np.where(np.isfinite(values), values, np.nan)
+        return self._values[decimal_mark]
 
     @cached_property
     def _labelled(self) -> tuple[Array, Array, Array]:

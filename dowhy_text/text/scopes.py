@@ -18,6 +18,7 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from dowhy_text.arrays import Array, Sparse, presence, tally
 from dowhy_text.text.rules import TextRules
@@ -141,8 +142,17 @@ class Scopes:
     def _range(self, positions: Array, kind: str) -> tuple[Array, Array]:
         return self.heading(positions) if kind == "under" else self.window(positions, kind)
 
-    def _places(self, word: str) -> Array:
-        return np.flatnonzero(self.tokens.ids == self.tokens.index.get(word, -1))
+    @cached_property
+    def _by_word(self) -> tuple[Array, Array]:
+        """Positions in the order of their words, and where each word's begin: a counting sort."""
+        ids = self.tokens.ids
+        parts = np.ones(len(ids), bool), ids, np.arange(len(ids) + 1, dtype=np.int32)
+        by_word = sparse.csr_array(parts, (len(ids), len(self.tokens.words))).tocsc()
+        return by_word.indices, by_word.indptr
+
+    def places(self, word: str) -> Array:
+        (positions, starts), number = self._by_word, self.tokens.index.get(word)
+        return positions[:0] if number is None else positions[starts[number] : starts[number + 1]]
 
     def holds(self, setting: str, positions: Array) -> Array:
         """Whether each position stands in a setting."""
@@ -155,12 +165,12 @@ class Scopes:
                 return self.columns[positions] == int(number)
             case [kind, cue, "until", other]:
                 start = self.window(positions, kind)[0]
-                last, ended = (np.r_[-1, self._places(word)] for word in (cue, other))
+                last, ended = (np.r_[-1, self.places(word)] for word in (cue, other))
                 last, ended = (own[np.searchsorted(own, positions) - 1] for own in (last, ended))
                 return (last >= start) & (last > ended)
             case [kind, cue] if kind != "column":
                 starts, ends = self._range(positions, kind)
-                places = self._places(cue)
+                places = self.places(cue)
                 return np.searchsorted(places, ends) > np.searchsorted(places, starts)
         return np.zeros(len(positions), bool)
 
@@ -185,7 +195,7 @@ class Scopes:
 
     def enders(self, positions: Array, cue: str) -> tuple[Array, Array]:
         """The id of each word between a position and the `cue` before it, and whose it is."""
-        places = np.r_[-1, self._places(cue)]
+        places = np.r_[-1, self.places(cue)]
         last = places[np.searchsorted(places, positions) - 1]
         inside = last >= self.window(positions, "after")[0]
         between, owners = spans(np.where(inside, last + 1, positions), positions)

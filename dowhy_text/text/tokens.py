@@ -120,8 +120,13 @@ class _Vocabulary(dict[str, list[int]]):
         self.spellings = [""] * FIRST_WORD
 
     def __missing__(self, chunk: str) -> list[int]:
-        tokens = [chunk] if chunk.isascii() and chunk.isalpha() else self._split(chunk)
-        ids = self[chunk] = [self._ids[t] if t in self._ids else self._id(t) for t in tokens]
+        if chunk.isascii() and chunk.isalpha():
+            ids = [self._ids.get(chunk) or self._id(chunk)]
+        elif chunk[-1] in ".," and chunk[:-1].isalnum():  # the commonest chunk of several tokens
+            ids = [*self[chunk[:-1]], self._ids[chunk[-1]]]
+        else:
+            ids = [self._ids[t] if t in self._ids else self._id(t) for t in self._split(chunk)]
+        self[chunk] = ids
         return ids
 
     def _id(self, token: str) -> int:
