@@ -200,6 +200,7 @@ def _fine_tune(selectors: _Selectors, rng: np.random.Generator) -> tuple[SpanGat
     short = np.diff(corpus.spans.offsets)[documents] <= MAX_TUNING_SPANS
     rows = np.setdiff1d(np.flatnonzero(short), held_out)
     size = min(MAX_TUNING_SPANS, TUNING_ROWS * np.diff(corpus.spans.offsets)[documents].mean())
+    lengths = np.bincount(corpus.spans.owners, corpus.spans.sizes)[documents]
     n_steps = TUNING_EPOCHS * len(in_batches(corpus, documents[rows], int(size)))
     groups = [*selectors.groups(HEAD_RATE_SHARE), {"params": [*layers.values()], "lr": TUNING_RATE}]
     optimiser = torch.optim.Adam(groups, fused=True)
@@ -214,10 +215,12 @@ def _fine_tune(selectors: _Selectors, rng: np.random.Generator) -> tuple[SpanGat
 
     def epochs() -> Iterator[None]:
         for _ in range(TUNING_EPOCHS):
-            order = rng.permutation(rows)
-            for at in in_batches(corpus, documents[order], int(size)):
+            # Documents of like length go together, as padding would double the work.
+            order = rows[np.argsort(lengths[rows] * rng.uniform(0.85, 1.15, len(rows)))]
+            batches = in_batches(corpus, documents[order], int(size))
+            for at in (batches[k] for k in rng.permutation(len(batches))):
                 optimiser.zero_grad()
-                loss = selectors.loss(order[at], states(order[at])) / len(at)
+                loss = selectors.loss(order[at], states(order[at])) / TUNING_ROWS
                 loss.backward(inputs=list(tuned.parameters()))
                 nn.utils.clip_grad_norm_(layers.values(), 1.0)
                 optimiser.step()
