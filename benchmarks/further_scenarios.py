@@ -1,12 +1,15 @@
 """Other corpora and harder designs."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
-from scipy.special import expit
+import pandas as pd
+from scipy.special import expit, logit
 from sklearn.decomposition import LatentDirichletAllocation
 from sklearn.feature_extraction.text import CountVectorizer
 
+from benchmarks.meaning import MEANING
 from benchmarks.scenarios import World, corpus, mentions
 
 
@@ -51,6 +54,40 @@ def no_confounding():
     return World(text, np.full(len(text), 0.4), 0 * novice, 0 * novice + 1)
 
 
+def wordy_reviews():
+    """How much someone writes confounds, whatever they say."""
+    text = _reviews(2000)[0]
+    level = np.log1p(text.text.str.split().str.len().to_numpy())
+    level = (level - level.mean()) / level.std()
+    return World(text, expit(level.clip(-2, 2)), level, level + 1)
+
+
+def author_style():
+    """What is said of the food confounds. How formally it is said sways only the treatment."""
+    formal = [
+        "indeed",
+        "moreover",
+        "furthermore",
+        "hence",
+        "notably",
+        "albeit",
+        "evidently",
+        "thereafter",
+    ]
+    casual = ["lol", "yeah", "kinda", "dude", "omg", "tbh", "gonna", "haha"]
+    world, rng = MEANING["food_opinion"](), np.random.default_rng(13)
+    style = rng.random(len(world.mu0))
+    words = [
+        [rng.choice(formal if rng.random() < own else casual) for _ in range(4)] for own in style
+    ]
+    text = [
+        f"{a}, {b}, {own} {c}, {d}"
+        for own, (a, b, c, d) in zip(world.covariates.text, words, strict=True)
+    ]
+    propensity = expit(logit(world.propensity) + 4 * (style - 0.5))
+    return replace(world, covariates=pd.DataFrame({"text": text}), propensity=propensity)
+
+
 def german_words():
     text = corpus("german_news", 1028).text
     crime, money = (
@@ -87,6 +124,8 @@ FURTHER = {
         treated_10_percent,
         skewed_outcome,
         no_confounding,
+        wordy_reviews,
+        author_style,
         lda_reviews,
         lda_german,
     )

@@ -1,4 +1,4 @@
-"""Figures other than the ATE's error: `python -m benchmarks.studies refuter trial slope words`."""
+"""Figures other than the ATE's error: `python -m benchmarks.studies false_alarms trial ...`."""
 
 import sys
 from dataclasses import replace
@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from benchmarks import hosts
+from benchmarks.meaning import MEANING
 from benchmarks.scenarios import DATA, SCENARIOS, draw_from
 
-FIRST_SEED = 1000
+FIRST_SEED = 9000
 
 
 def _draws(name, count):
@@ -22,29 +23,61 @@ def _noisier_when_treated(study, world):
     return replace(study, frame=study.frame.assign(y=y))
 
 
-def refuter():
-    """Rejections at the 5% level, with fitted nuisances."""
-    by_arm = (_noisier_when_treated(s, SCENARIOS["keywords"]()) for s in _draws("keywords", 200))
-    correct = {name: _draws(name, 200) for name in ("keywords", "binary_outcome", "instruments")}
-    for name, studies in (correct | {"noise by arm": by_arm}).items():
-        audits = [hosts.Analysis(s.frame, s.confounders).refute().audit for s in studies]
-        print(f"false alarms, {name}: {np.mean([a.refuted for a in audits]):.3f}", flush=True)
-    for name in correct:
-        audits = [
-            hosts.Analysis(s.frame, s.confounders, exclude=["pneumonia"]).refute().audit
-            for s in _draws(name, 100)
-        ]
-        named = np.mean(["pneumonia" in a.words.phrase[:3].tolist() for a in audits])
-        print(
-            f"power, {name}: {np.mean([a.refuted for a in audits]):.2f}; "
-            f"in first three {named:.2f}",
-            flush=True,
-        )
-    frames = (s.frame.assign(age=np.arange(len(s.frame)) % 50) for s in _draws("topics", 50))
-    audits = [
-        hosts.Analysis(f, ["age"], "linear_regression").refute(text="text").audit for f in frames
+def false_alarms():
+    """Rejections of correct analyses at the 5% level."""
+    by_arm = (_noisier_when_treated(s, SCENARIOS["keywords"]()) for s in _draws("keywords", 12))
+    correct = {name: _draws(name, 12) for name in SCENARIOS} | {"noise by arm": by_arm}
+    refuted = [
+        hosts.Analysis(s.frame, s.confounders).refute().audit.refuted
+        for studies in correct.values()
+        for s in studies
     ]
-    print(f"power, tabular estimate on topics: {np.mean([a.refuted for a in audits]):.2f}")
+    print(f"false alarms: {sum(refuted)} of {len(refuted)}")
+
+
+def power():
+    """Rejections when a confounding word is excluded."""
+    audits = [
+        hosts.Analysis(s.frame, s.confounders, exclude=["pneumonia"], contextual=False)
+        .refute()
+        .audit
+        for name in ("keywords", "binary_outcome")
+        for s in _draws(name, 15)
+    ]
+    named = sum("pneumonia" in a.words.phrase[:3].tolist() for a in audits)
+    print(f"refuted {sum(a.refuted for a in audits)}, named {named}, of {len(audits)}")
+
+
+def unread():
+    """Rejections of fits that did not run the encoder, with and without their extrapolation."""
+    rows = []
+    for name in ("news_topic", "bank_intent", "food_opinion", "side_effects"):
+        for study in (draw_from(MEANING[name](), FIRST_SEED + i) for i in range(5)):
+            analysis = hosts.Analysis(study.frame, study.confounders, contextual=False)
+            contrast = analysis.estimate.contrast
+            errors = [
+                abs(own.inference.value - study.ate) / own.inference.std_error
+                for own in (contrast, contrast.without_extrapolation)
+            ]
+            rows.append([name, *(z > 4 for z in errors), analysis.refute().audit.refuted])
+    columns = ["scenario", "4 SE off", "4 SE off without extrapolation", "refuted"]
+    print(pd.DataFrame(rows, columns=columns).groupby("scenario").sum())
+
+
+def fine_tuning():
+    """Held-out R² with the true label, and the share of the unadjusted bias that is left."""
+    world = MEANING["food_opinion"]()
+    study = draw_from(world, FIRST_SEED)
+    for fine_tune in (False, True):
+        contrast = hosts.Analysis(study.frame, ["text"], fine_tune=fine_tune).estimate.contrast
+        explained = np.corrcoef(contrast.fit.predictions.from_text, world.mu0)[0, 1] ** 2
+        left = [
+            (own.score.value - study.ate) / (contrast.unadjusted.value - study.ate)
+            for own in (contrast, contrast.without_extrapolation)
+        ]
+        print(
+            f"fine_tune={fine_tune}: R² {explained:.2f}; left {left[0]:.2f} (plain {left[1]:.2f})"
+        )
 
 
 def trial():
@@ -97,5 +130,6 @@ def words():
 
 
 if __name__ == "__main__":
+    studies = false_alarms, power, unread, fine_tuning, trial, slope, words
     for chosen in sys.argv[1:]:
-        {"refuter": refuter, "trial": trial, "slope": slope, "words": words}[chosen]()
+        {study.__name__: study for study in studies}[chosen]()

@@ -60,6 +60,7 @@ class _Selectors(nn.Module):
         )
         self.target, self.arms = to_tensor(target, device), to_tensor(sample.indicators, device)
         self.weights = to_tensor(sample.weights[:, None] * trained_on, device)
+        self.trained_on = trained_on
         self.held_out = to_tensor(sample.weights[:, None] * ~trained_on, device)
 
         rows = np.arange(len(sample))[:: 1 + len(sample) // MAX_START_ROWS]
@@ -139,9 +140,10 @@ class _Selectors(nn.Module):
         prior = logits.new_full((), logit(terms.budget or BUDGET))
         sparsity = objective.gate_divergence(logits, prior).mean(dim=0) @ weights.sum(dim=0)
         r_t, hsic = (arms - arm_logits.softmax(dim=0))[1:], r_y.new_zeros(())
-        for k, own in enumerate(weights.T if terms.hsic_weight and len(r_t) else []):
-            some = own.nonzero()[:HSIC_ROWS, 0]
-            hsic = hsic + own.sum() * objective.residual_hsic(r_t[:, some, k], r_y[some, k])
+        for k, own in enumerate(self.trained_on[rows].T if terms.hsic_weight and len(r_t) else []):
+            if own.any():
+                some = to_tensor(np.flatnonzero(own)[:HSIC_ROWS], self.device)
+                hsic = hsic + own.sum() * objective.residual_hsic(r_t[:, some, k], r_y[some, k])
         decay = (
             self.penalty * self.own["value"].square().sum()
             + GATE_DECAY * self.own["gate"].square().sum()

@@ -47,6 +47,7 @@ def hidden_states(
     encoder: TransformerEncoder,
     windows: Sequence[Array | list[int]],
     device: torch.device,
+    precision: torch.dtype | None = None,
     tuned: Any = None,
 ) -> Iterator[tuple[list[int], Tensor, Tensor]]:
     """Batches of (positions in `windows`, windows x tokens x width, which tokens are real).
@@ -60,7 +61,7 @@ def hidden_states(
     before, after = encoder.splitter.before, encoder.splitter.after
     inputs = [torch.from_numpy(np.r_[before, own, after].astype(np.int64)) for own in windows]
     waiting = sorted(range(len(inputs)), key=lambda w: len(inputs[w]))
-    precision = fastest_precision(device)
+    precision = precision or (torch.half if device.type == "cuda" else torch.float)
     if learns and precision == torch.half:  # whose gradients underflow
         precision = torch.float
     while waiting:

@@ -17,7 +17,7 @@ from torch import Tensor
 from dowhy_text.arrays import Array
 from dowhy_text.neural.training import resolve_device, to_tensor
 from dowhy_text.parallel import run_tasks
-from dowhy_text.text.hidden_states import half_states, hidden_states
+from dowhy_text.text.hidden_states import fastest_precision, half_states, hidden_states
 from dowhy_text.text.rules import Reading
 from dowhy_text.text.scopes import spans
 from dowhy_text.text.state_cache import StateCache
@@ -45,7 +45,9 @@ def pooled(network: Any, reading: Reading, windows: Sequence[Window], device: An
     encoder = transformer_of(reading)
     first, parts, order = len(encoder.splitter.before), [], []
     ends = np.cumsum([len(sizes) for _, sizes in windows])
-    for batch, hidden, _ in hidden_states(encoder, [own for own, _ in windows], device, network):
+    for batch, hidden, _ in hidden_states(
+        encoder, [own for own, _ in windows], device, fastest_precision(device), network
+    ):
         sizes = np.concatenate([windows[w][1] for w in batch])
         lengths = np.array([len(windows[w][0]) for w in batch])
         starts = first + hidden.shape[1] * np.arange(len(batch))

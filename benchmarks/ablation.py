@@ -1,0 +1,71 @@
+"""What each stage earns, on scenarios where it should matter: `python -m benchmarks.ablation`.
+
+Each figure is the geometric mean of `bias left` over the scenarios, on the same seeds.
+"""
+
+import argparse
+import json
+import warnings
+from functools import cache
+
+from scipy.stats import gmean
+
+from benchmarks import accuracy, hosts
+
+MEANING = ["food_opinion", "bank_intent", "news_topic"]
+# For each row: the method, its scenarios, and the stage to switch off or the options that do so.
+ROWS = {
+    "search": ("catr", ["review_words", "long_denial"], "search"),
+    "exceptions": ("catr", ["answers_after", "garbled_german"], "exceptions"),
+    "word selector": ("catr", ["rare_words"], "selector"),
+    "HSIC term": ("catr", ["rare_words", "food_opinion"], {"hsic_weight": 0}),
+    "curves and products": ("catr", ["text_and_table", "bedside_score"], "terms"),
+    "log scale": ("catr", ["skewed_outcome"], "log scale"),
+    "instruments": ("catr", ["instruments"], "instruments"),
+    "numbers": ("catr", ["lab_value", "prices"], "numbers"),
+    "codes": ("catr", ["site_codes", "clinic_numbers"], "codes"),
+    "calendar": ("catr", ["seasons", "weekends_and_nights"], "calendar"),
+    "length": ("catr", ["wordy_reviews"], "length"),
+    "trees": ("catr", ["bedside_score", "risk_points"], "trees"),
+    "prognosis": ("catr", ["bedside_score", "risk_points"], "prognosis"),
+    "link": ("catr", ["skewed_outcome"], "link"),
+    "topics": ("catr", ["topics"], "topics"),
+    "undersmoothing": ("catr", ["topics"], "undersmoothing"),
+    "encoder": ("catr", MEANING, {"contextual": False, "cache_dir": None}),
+    "meaning features": ("catr", MEANING, "meaning"),
+    "span selector": ("catr", MEANING, "span gates"),
+    "extrapolation": ("catr", MEANING, "extrapolation"),
+    "CTAM's network": ("ctam", ["review_words", "author_style"], "representation"),
+    "CTAM's adversary": ("ctam", ["author_style"], {"adversary_weight": 0}),
+}
+
+
+@cache
+def _figures(method, scenario, seeds, options, off):
+    with hosts.without(*off):
+        return accuracy.figures(accuracy.run(method, scenario, seeds, json.loads(options)))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("rows", nargs="*", default=list(ROWS))
+    parser.add_argument("--seeds", type=int, default=6)
+    parser.add_argument("--first-seed", type=int, default=9000)
+    parser.add_argument("--options", type=json.loads, default={}, help="method_params, as JSON")
+    args = parser.parse_args()
+    seeds = range(args.first_seed, args.first_seed + args.seeds)
+    warnings.simplefilter("ignore")
+    for row in args.rows:
+        method, scenarios, change = ROWS[row]
+        changed = (
+            (args.options | change, ()) if isinstance(change, dict) else (args.options, (change,))
+        )
+        cells = []
+        for options, off in ((args.options, ()), changed):
+            found = [_figures(method, own, seeds, json.dumps(options), off) for own in scenarios]
+            cells.append(f"{gmean([own['bias left'] for own in found]):.3f}")
+        print(f"| {row} | {', '.join(scenarios)} | {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
