@@ -60,6 +60,7 @@ class _Selectors(nn.Module):
         )
         self.target, self.arms = to_tensor(target, device), to_tensor(sample.indicators, device)
         self.weights = to_tensor(sample.weights[:, None] * trained_on, device)
+        self.trained_on = trained_on
         self.held_out = to_tensor(sample.weights[:, None] * ~trained_on, device)
 
         rows = np.arange(len(sample))[:: 1 + len(sample) // MAX_START_ROWS]
@@ -139,9 +140,10 @@ class _Selectors(nn.Module):
         prior = logits.new_full((), logit(terms.budget or BUDGET))
         sparsity = objective.gate_divergence(logits, prior).mean(dim=0) @ weights.sum(dim=0)
         r_t, hsic = (arms - arm_logits.softmax(dim=0))[1:], r_y.new_zeros(())
-        for k, own in enumerate(weights.T if terms.hsic_weight and len(r_t) else []):
-            some = own.nonzero()[:HSIC_ROWS, 0]
-            hsic = hsic + own.sum() * objective.residual_hsic(r_t[:, some, k], r_y[some, k])
+        for k, own in enumerate(self.trained_on[rows].T if terms.hsic_weight and len(r_t) else []):
+            if own.any():
+                some = to_tensor(np.flatnonzero(own)[:HSIC_ROWS], self.device)
+                hsic = hsic + own.sum() * objective.residual_hsic(r_t[:, some, k], r_y[some, k])
         decay = (
             self.penalty * self.own["value"].square().sum()
             + GATE_DECAY * self.own["gate"].square().sum()
@@ -200,6 +202,7 @@ def _fine_tune(selectors: _Selectors, rng: np.random.Generator) -> tuple[SpanGat
     short = np.diff(corpus.spans.offsets)[documents] <= MAX_TUNING_SPANS
     rows = np.setdiff1d(np.flatnonzero(short), held_out)
     size = min(MAX_TUNING_SPANS, TUNING_ROWS * np.diff(corpus.spans.offsets)[documents].mean())
+    lengths = np.bincount(corpus.spans.owners, corpus.spans.sizes)[documents]
     n_steps = TUNING_EPOCHS * len(in_batches(corpus, documents[rows], int(size)))
     groups = [*selectors.groups(HEAD_RATE_SHARE), {"params": [*layers.values()], "lr": TUNING_RATE}]
     optimiser = torch.optim.Adam(groups, fused=True)
@@ -214,10 +217,12 @@ def _fine_tune(selectors: _Selectors, rng: np.random.Generator) -> tuple[SpanGat
 
     def epochs() -> Iterator[None]:
         for _ in range(TUNING_EPOCHS):
-            order = rng.permutation(rows)
-            for at in in_batches(corpus, documents[order], int(size)):
+            # Documents of like length go together, as padding would double the work.
+            order = rows[np.argsort(lengths[rows] * rng.uniform(0.85, 1.15, len(rows)))]
+            batches = in_batches(corpus, documents[order], int(size))
+            for at in (batches[k] for k in rng.permutation(len(batches))):
                 optimiser.zero_grad()
-                loss = selectors.loss(order[at], states(order[at])) / len(at)
+                loss = selectors.loss(order[at], states(order[at])) / TUNING_ROWS
                 loss.backward(inputs=list(tuned.parameters()))
                 nn.utils.clip_grad_norm_(layers.values(), 1.0)
                 optimiser.step()
