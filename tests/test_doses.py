@@ -127,16 +127,27 @@ def test_refuter_checks_another_estimators_slope():
     assert model.refute_estimate(estimand, slope, "residual_hsic", text="text").audit.refuted
 
 
-def test_dose_confounded_by_many_words_together():
-    frame, rng = helpers.topical(1200), np.random.default_rng(0)
-    ranks = {word: rank for rank, word in enumerate(helpers.made_up_words(900))}
-    score = frame.note.map(lambda note: np.mean([ranks[word] // 150 for word in note.split()]))
-    score = (score - score.mean()) / score.std()
-    frame["t"] = rng.normal(0.6 * score)
-    frame["y"] = rng.normal(1.5 * score + 0.5 * frame.t)
+def test_the_bias_that_prediction_leaves_is_taken_out_of_the_slope():
+    frame, rng = helpers.many_slight_words(), np.random.default_rng(5)
+    level = np.array(frame.attrs["level"])
+    frame["t"] = rng.normal(0.6 * level)
+    frame["y"] = rng.normal(1.5 * level + 0.5 * frame.t)
     found = estimate(frame, contextual=False, **between(1, -1, "note"))
-    assert_near(found, 1, widest=0.2)
-    assert found.contrast.unadjusted.value > 2 and found.contrast.extrapolation is not None
+    plain = found.contrast.without_extrapolation.inference
+    assert_near(found, 1, widest=0.5)
+    assert abs(found.value - 1) < 0.5 * (plain.value - 1)
+    assert found.cate_estimates.mean() == pytest.approx(found.value, abs=0.25)
+    assert np.diff(found.dose_response["mean"][[-1, 1]]) == pytest.approx(found.value)
+
+
+def test_dose_and_survival_when_the_encoder_reads():
+    frame = draw("survival", 0, 600)
+    options = {"confounders": ["text", "age"], "contextual": True}
+    timed = estimate(frame, event="died", horizon=180, **options, **QUICK)
+    assert_near(timed, WORLDS["survival"].truth(EVERYONE)[0], widest=9)
+    dosed = estimate(draw("dose", 0, 600), **options, **between(14, 8, "text"))
+    assert_near(dosed, WORLDS["dose"].truth(EVERYONE)[0], widest=0.4)
+    assert "whole documents" in str(dosed) and "whole documents" in str(timed)
 
 
 def test_dose_in_dowhys_refuters():
