@@ -19,15 +19,17 @@ from dowhy_text.channels.topics import topics_of
 from dowhy_text.inputs.sample import Sample
 from dowhy_text.stats.variance_components import Components, fit_components
 from dowhy_text.text.corpus import Corpus
-from dowhy_text.text.tfidf import content_words, weighted
+from dowhy_text.text.tfidf import weighted
 
 BLOCK_ROWS = 1000  # twice as many cost four times the time, and gain little
 MAX_ROWS = 24_000  # bounds the time and the memory
 MAX_REPEATED = 10  # rows in a unit that may be one case; a larger one is a cluster of cases
 WORDING = 0.45  # the share of exact wording in the fine kernel: about as much as of meaning
 DENSE_SHARE = 0.03
-CLEAR = 3.0  # the z-score from which the text is taken to explain anything
-NEGLIGIBLE = 0.25  # of the signal: a fine part that is surely smaller leaves the topics enough
+CLEAR = 2.5  # the z-score from which the text is taken to explain anything
+# A fine part that stays under this share of the signal, with a margin of these standard errors,
+# leaves the topics enough.
+NEGLIGIBLE, MARGIN = 0.25, 1.5
 
 
 def independent_rows(sample: Sample, most: int = MAX_ROWS) -> Array:
@@ -48,10 +50,6 @@ def _wording(corpus: Corpus) -> Sparse:
     rows = corpus.copies @ phrases.present
     kept = np.flatnonzero((phrases.settings == "") & (phrases.words[:, 2] == 0) & (rows > 1))
     return weighted(phrases.present[:, kept], 1 + np.log(corpus.copies.sum() / rows[kept]))
-
-
-def _word_vectors(corpus: Corpus) -> Array:
-    return topics_of(corpus).view(corpus)[0] @ corpus.vectors[content_words(corpus)[0]]
 
 
 def _products(words: Sparse) -> Array:
@@ -86,25 +84,27 @@ class Likeness:
     @property
     def goes_beyond_topics(self) -> bool:
         (broad, fine, _), variance = self.components.variances, self.components.covariance[1, 1]
-        return self.matters and bool(fine + 2 * np.sqrt(variance) > NEGLIGIBLE * (broad + fine))
+        return self.matters and bool(
+            fine + MARGIN * np.sqrt(variance) > NEGLIGIBLE * (broad + fine)
+        )
 
 
 def fit_likeness(sample: Sample, vectors: Array | None, fixed: Array, outcome: Array) -> Likeness:
-    """Beyond the `fixed` columns. Without the encoder's `vectors`, those of words serve."""
+    """Beyond the `fixed` columns. Without the encoder's `vectors`, the fine kernel is all wording."""
     corpus, documents = sample.covariates.corpus, sample.covariates.documents
     assert corpus is not None
-    if vectors is None:
-        vectors = corpus.once("mean word vectors", partial(_word_vectors, corpus))[documents]
-    vectors = unit_rows(vectors.astype(np.float32))
-    vectors = unit_rows(vectors - vectors.mean(axis=0))
+    if vectors is not None:
+        vectors = unit_rows(vectors.astype(np.float32))
+        vectors = unit_rows(vectors - vectors.mean(axis=0))
     topics = topics_of(corpus).view(corpus)[1][documents]
     topics = topics / np.float32(np.sqrt(topics.var(axis=0).sum()) + 1e-6)
     wording = corpus.once("wording", partial(_wording, corpus))[documents]
     blocks = []
-    for rows in _alike(vectors, np.arange(len(sample))):
-        own, words = vectors[rows], wording[rows]
-        fine = np.float32(1 - WORDING) * np.exp(own @ own.T - 1)
-        fine += np.float32(WORDING) * _products(words)
+    for rows in _alike(topics if vectors is None else vectors, np.arange(len(sample))):
+        fine = _products(wording[rows])
+        if vectors is not None:
+            meaning = np.exp(vectors[rows] @ vectors[rows].T - 1)
+            fine = np.float32(WORDING) * fine + np.float32(1 - WORDING) * meaning
         blocks.append((rows, [topics[rows] @ topics[rows].T, fine]))
     fixed = np.column_stack([np.ones(len(sample)), fixed])
     fixed = orth(fixed / (np.linalg.norm(fixed, axis=0) + 1e-300), 1e-5)

@@ -159,7 +159,7 @@ def train_pipeline(
 
     off, (selection, channels) = settings.off, select_columns(sample, settings, device, rng)
     attempt, correction = learn("outcome", selection), None
-    if "undersmoothing" not in off:
+    if "undersmoothing" not in off and not settings.fine_tune:  # which leaves the ridge little
         residual = sample.residual(attempt.predictor.predict(selection.model.design))
         correction = fit_correction(selection, residual)
     diffuse = "extrapolation" not in off and (settings.reads or is_diffuse(selection.model))

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
+from dowhy_text.channels.design import Role
 from dowhy_text.estimation.extrapolation import MIN_ROWS
 from dowhy_text.estimation.likeness import fit_likeness, independent_rows
 from dowhy_text.inputs.sample import Sample
 from dowhy_text.methods.pipeline import Settings, select_columns
-from dowhy_text.selection.diffuse import is_diffuse
+from dowhy_text.selection.diffuse import has_many_concepts, is_diffuse
 
 MAX_ROWS = 12_000  # what these cannot show is too slight to be worth the encoder's time
 
@@ -24,4 +25,7 @@ def calls_for_reading(sample: Sample, off: frozenset[str]) -> bool:
     outcome = model.outcome
     of_arms = [j for j, term in enumerate(outcome.terms) if model.has_arm(term)]
     y = model.sample.y - outcome.matrix[:, of_arms] @ outcome.coef[of_arms, 0]
-    return fit_likeness(sample, None, model.treatment.matrix, y).goes_beyond_topics
+    # Many concepts are only the visible part of what is diffuse, so they count towards it.
+    visible = set(model.design.named(Role.CONCEPT) if has_many_concepts(model) else [])
+    fixed = [term for term in model.treatment.terms if not visible.intersection(term)]
+    return fit_likeness(sample, None, model.design.products(fixed), y).goes_beyond_topics

@@ -6,12 +6,14 @@ from functools import partial
 
 import numpy as np
 
+from dowhy_text.channels.design import Role
 from dowhy_text.channels.topics import topics_of
 from dowhy_text.selection.joint_model import JointModel
 from dowhy_text.text.corpus import Corpus
 
 # A false alarm costs only the time of the proper test.
-SOME_GAIN, SOME_EVIDENCE = 2.0, 3.0  # held-out nats of the topics; a z-score of all words
+SOME_EVIDENCE = 3.0  # a z-score of all words together
+MANY_CONCEPTS = 7  # a confounder that takes this many is said in more ways than were found
 KERNEL_DOCUMENTS = 300  # ninety thousand pairs settle one moment
 
 
@@ -22,11 +24,15 @@ def _mean_square_likeness(corpus: Corpus) -> float:
     return float(kernel[~np.eye(len(kernel), dtype=bool)].var()) if len(kernel) > 1 else 0.0
 
 
+def has_many_concepts(model: JointModel) -> bool:
+    return len(model.design.named(Role.CONCEPT)) >= MANY_CONCEPTS
+
+
 def is_diffuse(model: JointModel) -> bool:
     corpus, documents = model.sample.covariates.corpus, model.sample.covariates.documents
     if corpus is None or not model.blocks.features.size:
         return False
-    if model.ridge is not None or model.best_ridge[1] > SOME_GAIN:
+    if model.ridge is not None or has_many_concepts(model):
         return True
     # Do documents that share words share residuals?
     tfidf, residual = topics_of(corpus).view(corpus)[0][documents], model.outcome.standard[:, 0]

@@ -27,8 +27,7 @@ WIDENING_DISCOUNT = 2.0  # nats: a concept is more likely to have another name t
 EXCEPTION = -3.0  # nats at which a word leaves the family that brought it in: odds of 20 to 1
 # What is in stays in for less than it cost, so that nothing goes in and out.
 ENTRY_RENT, CONCEPT_RENT = 0.6, 0.8
-# Words only stand in for topics when the ridge gains this many times the best word's gain,
-# and more than all the words that one concept could still take.
+# Words only stand in for topics when the ridge gains this many times the best word's gain.
 STAND_IN = 3.0
 
 Concept = Mapping[int, Array]  # each candidate that joined it -> the phrases that it brought
@@ -148,9 +147,7 @@ def _grow(search: Search, pool: Array) -> Search:
         if gains[i, k] <= 0:
             break
         due = model.ridge is None and step % 4 == 3  # not at every step, as it is the dearer test
-        one_concept = np.maximum(gains[:, 1:], 0).sum(axis=0).max(initial=0)
-        rival = max(STAND_IN * gains[i, k], one_concept)
-        if due and model.best_ridge[1] > rival + 4 * RIDGE_THRESHOLD:
+        if due and model.best_ridge[1] > STAND_IN * gains[i, k] + 4 * RIDGE_THRESHOLD:
             return replace(search, model=model.with_best_ridge())
         search = _join(search, int(pool[i]), targets[k])
     return search

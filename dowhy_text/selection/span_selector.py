@@ -27,7 +27,7 @@ OTHER_RATE = 0.02
 GATE_DECAY = 0.05  # a prior under which a direction moves a gate's logit by about 3
 SPARSITY_SCALE = 0.005  # nats a document for each nat of its gates' mean divergence
 MAX_PENALTY = 30.0  # gates may find what the mean state does not show
-HSIC_ROWS = 96  # its cost is quadratic
+HSIC_ROWS, LEAST_HSIC_ROWS = 96, 24  # its cost is quadratic; on fewer rows it is mostly noise
 MAX_START_ROWS = 8_000  # more would not move the ridge that training starts from
 
 # Fine-tuning, at the usual settings for small encoders.
@@ -141,7 +141,7 @@ class _Selectors(nn.Module):
         sparsity = objective.gate_divergence(logits, prior).mean(dim=0) @ weights.sum(dim=0)
         r_t, hsic = (arms - arm_logits.softmax(dim=0))[1:], r_y.new_zeros(())
         for k, own in enumerate(self.trained_on[rows].T if terms.hsic_weight and len(r_t) else []):
-            if own.any():
+            if own.sum() >= LEAST_HSIC_ROWS:
                 some = to_tensor(np.flatnonzero(own)[:HSIC_ROWS], self.device)
                 hsic = hsic + own.sum() * objective.residual_hsic(r_t[:, some, k], r_y[some, k])
         decay = (
