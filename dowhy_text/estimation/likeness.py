@@ -90,7 +90,7 @@ class Likeness:
 
 
 def fit_likeness(sample: Sample, vectors: Array | None, fixed: Array, outcome: Array) -> Likeness:
-    """Beyond the `fixed` columns. Without the encoder's `vectors`, the fine kernel is all wording."""
+    """Beyond the `fixed` columns. Without `vectors` from the encoder, only wording counts."""
     corpus, documents = sample.covariates.corpus, sample.covariates.documents
     assert corpus is not None
     if vectors is not None:
