@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from dowhy_text.storage.fitted_model import FittedModel
     from dowhy_text.storage.loading import load
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "CATR",
     "CTAM",

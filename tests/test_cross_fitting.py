@@ -11,7 +11,9 @@ PREDICTIONS = ["propensity", "outcome_if_treated", "outcome_if_control"]
 
 @every_kind_of_model
 def test_held_out_outcomes_do_not_reach_their_own_predictions(frame, options):
-    frame, options = (topical(600), {}) if options == "topics" else (frame[:400], options)
+    # Whether to run the encoder is the one choice that is made on all rows, so it is fixed here.
+    topics = options == "topics"
+    frame, options = (topical(600), {"contextual": False}) if topics else (frame[:400], options)
     before = estimate(frame, n_folds=2, n_repeats=1, **options).diagnostics.rows
     own = before.fold == 0
     changed = frame.assign(y=frame.y.where(~own, 50 - 3 * frame.y))
