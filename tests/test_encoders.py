@@ -118,7 +118,7 @@ def test_a_masked_language_checkpoint_is_the_same_in_a_new_process(rows, retrain
     expected, files = result.model.predict(rows), set(tmp_path.rglob("*"))
     forget_encoders()
     np.testing.assert_allclose(dowhy_text.load(path).predict(rows), expected, atol=1e-3)
-    states_of(corpus_of(rows.note, **options))
+    corpus_of(rows.note, **options).spans.encode_all()
     assert set(tmp_path.rglob("*")) == files
     with pytest.raises(ValueError, match=CHANGED):
         dowhy_text.load(path, encoder=retrained)
@@ -283,13 +283,16 @@ def test_t5_with_or_without_its_decoder(tmp_path, kind):
     assert CATR(encoder=tmp_path).reading().encoder == corpus.reading.encoder
 
 
-def test_an_encoder_that_overflows_half_precision_runs_in_single(tmp_path, monkeypatch):
+def test_an_encoder_that_overflows_half_precision_runs_in_single(tmp_path):
     network = build_t5(tmp_path, inner_scale=1e6)
     with torch.autocast("cpu", torch.half):
         assert not network(torch.arange(9)[None])[0].isfinite().all()
-    expected = states_of(corpus_of(["likely gout"], tmp_path))
-    monkeypatch.setattr(hidden_states, "HALF_PRECISION_DEVICES", ("cpu",))
-    assert torch.equal(states_of(corpus_of(["likely gout"], tmp_path)), expected)
+    encoder, cpu = load_encoder(EncoderId(str(tmp_path))), torch.device("cpu")
+    single, half = (
+        next(hidden_states.hidden_states(encoder, [[4, 5, 6]], cpu, precision))[1]
+        for precision in (torch.float, torch.half)
+    )
+    assert torch.equal(half, single)
 
 
 @pytest.mark.parametrize(

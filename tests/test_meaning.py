@@ -188,7 +188,7 @@ def test_fine_tuning_trains_a_copy_of_the_encoder_and_saves_it(tmp_path):
     weights = [own.clone() for own in before.parameters()]
     with without("search", "meaning", "extrapolation"):
         result = estimate(frame, text="note", fine_tune=True, n_folds=2)
-    assert abs(result.value - 1) < 0.3 * (result.contrast.unadjusted.value - 1)
+    assert_near(result, 1)
     assert all(a.equal(b) for a, b in zip(weights, before.parameters(), strict=True))
     tuned = result.contrast.fit.models[0].nuisances.channels[-1].tuned
     name = "encoder.layer.0.output.dense.weight"

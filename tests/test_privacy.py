@@ -58,7 +58,7 @@ def test_files_and_reports_name_nothing_excluded_or_rare(named, tmp_path):
     assert not secrets_in(result.report(refutations=[refutation]))
     assert "Excluded: 3 terms" in str(result)
     shaded = str(result.rationale.highlight(frame.note[9]))
-    assert "Seen by ███ ███ ███." in shaded
+    assert "Seen by ███ ███ ███." in re.sub("<.*?>", "", shaded)
     assert set(secrets_in(result.report(documents=60))) <= {"wolstenholme", "77120936"}
 
 

@@ -29,7 +29,7 @@ def tabular(score, seed=0, **columns):
 
 TABLES = {
     "score": lambda: tabular(
-        0.7 * ((X[:, :3] > 0.33).sum(axis=1) >= 2), **dict(zip("abcd", X.T, strict=True))
+        0.7 * ((X[:, :3] > 0.33).sum(axis=1) >= 2), 2, **dict(zip("abcd", X.T, strict=True))
     ),
     "season": lambda: tabular(np.sin(DAY / 365.25 * 2 * np.pi) / 2, date=DATES),
     "weekday": lambda: tabular(DATES.dt.weekday.isin([0, 3]), date=DATES),

@@ -91,7 +91,7 @@ def extrapolate(sample: Sample, predictions: Predictions) -> Extrapolation | Non
     vectors = predictions.vectors[rows] if predictions.vectors.size else None
     y = y - arms @ slopes
     likeness = fit_likeness(some, vectors, np.hstack(fixed), y / y.std())
-    if not likeness.goes_beyond_topics:
+    if not likeness.leaves_bias:
         return None
     weights = likeness.components.noise_weights(arms)
     # Where the text all but fixes the treatment, little is left to divide by.

@@ -12,6 +12,7 @@ from dowhy_text.channels.numbers import quantity_values
 from dowhy_text.estimation.nuisances import Choices
 from dowhy_text.inputs.incomplete import recorded
 from dowhy_text.inputs.sample import Sample
+from dowhy_text.stats.regression import surprise
 
 LOPSIDED = 10.0  # the odds ratio at which a wording is taken together with the others
 # Few facts known beforehand multiply the odds of an outcome by 30, and hardly any by 100.
@@ -19,6 +20,7 @@ SUSPECT_ODDS, FATAL_ODDS = 30.0, 100.0
 # A leak shrinks the effect by about the share of the outcome's variance that it explains.
 SUSPECT_SHARE, FATAL_SHARE = 0.08, 0.25
 MIN_ROWS = 10
+CLEAR_NATS = 10.0  # for a word that was not selected: chance gives one word in 100,000 as much
 SAME_NUMBER = 0.8  # the share of a quantity's values that equal the outcome, if it is the outcome
 
 
@@ -44,7 +46,17 @@ def _odds_ratio(said: Array, both: Array, inside: Array) -> Array:
 def concept_leak(sample: Sample, keys: list[str], inside: Array, value: str) -> Leak | None:
     """Whether some of the phrases, taken as one, all but reveal which rows are `inside`."""
     corpus = sample.covariates.corpus
-    if corpus is None or not keys:
+    if corpus is None:
+        return None
+    # Many wordings may have gone into the whole-document channel, and not into a concept.
+    words = presence(corpus.counts)[sample.covariates.documents].T
+    said, both = words @ np.ones(len(inside)), words @ inside
+    rate = inside.mean()
+    clear = surprise(both - rate * said, said * rate * (1 - rate), 1 - 2 * rate) > CLEAR_NATS
+    clear &= _odds_ratio(said, both, inside) > LOPSIDED
+    if not (
+        keys := list(dict.fromkeys([*keys, *(corpus.words[i] for i in np.flatnonzero(clear))]))
+    ):
         return None
     present = presence(corpus.mentions(keys))[sample.covariates.documents]
     sizes = present.sum(axis=0)

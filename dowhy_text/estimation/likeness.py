@@ -88,6 +88,11 @@ class Likeness:
             fine + MARGIN * np.sqrt(variance) > NEGLIGIBLE * (broad + fine)
         )
 
+    @property
+    def leaves_bias(self) -> bool:
+        fine, variance = self.components.variances[1], self.components.covariance[1, 1]
+        return self.goes_beyond_topics or bool(fine > MARGIN * np.sqrt(variance) and self.matters)
+
 
 def fit_likeness(sample: Sample, vectors: Array | None, fixed: Array, outcome: Array) -> Likeness:
     """Beyond the `fixed` columns. Without `vectors` from the encoder, only wording counts."""

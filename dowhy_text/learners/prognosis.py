@@ -8,10 +8,12 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+import numpy as np
+
 from dowhy_text.arrays import Array
 from dowhy_text.channels.design import Column, Design, Role
 from dowhy_text.learners.base import Attempt
-from dowhy_text.learners.linear import LinearOutcome
+from dowhy_text.selection.joint_model import JointModel
 from dowhy_text.selection.select import Selection
 
 PROGNOSIS = "outcome/prognosis"
@@ -24,10 +26,15 @@ def prognosis(outcomes: Array) -> Design:
     )
 
 
-def with_prognosis(selection: Selection, outcome: Attempt) -> Selection:
-    model = selection.model
-    if model.ridge is None and isinstance(outcome.predictor, LinearOutcome):
-        return selection  # the treatment's model has the same terms already
-    fitted = outcome.predictor.predict(model.design)
-    held_out = fitted + (outcome.held_out - model.sample.treatment.own(fitted))[:, None]
-    return replace(selection, model=model.with_columns(prognosis(held_out)).with_term((PROGNOSIS,)))
+def held_out_outcomes(outcome: Attempt, model: JointModel) -> Array:
+    """Rows x arms. Being held out moves a row's other arms as it moves its own."""
+    fitted, sample = outcome.predictor.predict(model.design), model.sample
+    shift = outcome.held_out - sample.treatment.own(fitted)
+    # Any part of the shift that is common to an arm would give the arm away.
+    by_arm = shift @ sample.indicators / np.maximum(sample.indicators.sum(axis=0), 1)
+    return fitted + (shift - by_arm[sample.arms])[:, None]
+
+
+def with_prognosis(selection: Selection, outcomes: Array) -> Selection:
+    model = selection.model.with_columns(prognosis(outcomes)).with_term((PROGNOSIS,))
+    return replace(selection, model=model)

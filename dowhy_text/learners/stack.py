@@ -53,11 +53,10 @@ def stacked(best: Attempt, design: Design, sample: Sample, scores: Array) -> tup
     link, own, rows = sample.outcome.link, sample.treatment.own, ~np.isnan(scores)
     full, part = map(own, text_part(best.predictor, design, link))
     start = link.linear(best.held_out)
-    columns = np.column_stack([sample.indicators, part + start - full, scores])[rows]
+    columns = np.column_stack([sample.indicators, part + start - full, np.nan_to_num(scores)])
     penalty = np.full(columns.shape[1], PENALTY / link.unit)
     given = sample.y[rows], sample.weights[rows], penalty, link.logistic, start[rows]
-    fit = fit_regression(columns, *given)
-    held_out = best.held_out.copy()
-    held_out[rows] = link.mean(fit.linear)
+    fit = fit_regression(columns[rows], *given)
+    held_out = link.mean(start + columns @ fit.coef)
     slopes = float(fit.coef[-2]), float(fit.coef[-1])
     return Stack(best.predictor, link, fit.coef[:-2], *slopes), held_out

@@ -21,14 +21,14 @@ from dowhy_text.learners.own import check_learner
 from dowhy_text.methods.dose import train_dose
 from dowhy_text.methods.incomplete import train_incomplete
 from dowhy_text.methods.pipeline import Settings, prepare_channels
-from dowhy_text.methods.probe import calls_for_reading
+from dowhy_text.methods.probe import left_by_phrases
 from dowhy_text.options import check_choice, check_integer
 from dowhy_text.stats.scores import bootstrap_error
 from dowhy_text.text.encoders import EncoderId, load_encoder
 from dowhy_text.text.exclusion import exclusions_of
 from dowhy_text.text.hidden import Exclusions
 from dowhy_text.text.inclusion import inclusions_of
-from dowhy_text.text.rules import Reading, can_read
+from dowhy_text.text.rules import Reading
 from dowhy_text.threads import default_torch_modes, one_blas_thread
 
 TextColumns = Hashable | Sequence[Hashable]
@@ -141,9 +141,10 @@ class Method(BaseEstimator):
             return settled
         with one_blas_thread():
             prepare_channels(corpus, Settings(self._switched_off))
-            if self.contextual == "auto" and not self.reads and can_read(corpus.reading):
-                settled.contextual = calls_for_reading(sample, self._switched_off)
-                settled._nothing_left = not settled.contextual
+            if self.contextual == "auto" and not self.reads and corpus.can_be_read:
+                left = left_by_phrases(sample, self._switched_off)
+                settled.contextual = left is not None and left.goes_beyond_topics
+                settled._nothing_left = left is None or not left.leaves_bias
         if settled.reads:
             corpus.spans.encode_all(n_jobs, progress)
             with one_blas_thread():

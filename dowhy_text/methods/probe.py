@@ -8,7 +8,7 @@ import numpy as np
 
 from dowhy_text.channels.design import Role
 from dowhy_text.estimation.extrapolation import MIN_ROWS
-from dowhy_text.estimation.likeness import fit_likeness, independent_rows
+from dowhy_text.estimation.likeness import Likeness, fit_likeness, independent_rows
 from dowhy_text.inputs.dose import Dose
 from dowhy_text.inputs.incomplete import Survival, recorded
 from dowhy_text.inputs.sample import Sample
@@ -29,19 +29,20 @@ def _plain(sample: Sample) -> Sample:
     return recorded(sample)
 
 
-def calls_for_reading(sample: Sample, off: frozenset[str]) -> bool:
+def left_by_phrases(sample: Sample, off: frozenset[str]) -> Likeness | None:
+    """None if there is no sign of anything."""
     sample = _plain(sample)
     if len(rows := independent_rows(sample, MAX_ROWS)) < MIN_ROWS:
-        return False
+        return None
     sample = sample.take(rows).standardised()[0]
     settings = Settings(off | {"selector", "instruments"})
     model = select_columns(sample, settings, None, np.random.default_rng(0))[0].model
     if not is_diffuse(model):
-        return False
+        return None
     outcome = model.outcome
     of_arms = [j for j, term in enumerate(outcome.terms) if model.has_arm(term)]
     y = model.sample.y - outcome.matrix[:, of_arms] @ outcome.coef[of_arms, 0]
     # Many concepts are only the visible part of what is diffuse, so they count towards it.
     visible = set(model.design.named(Role.CONCEPT) if has_many_concepts(model) else [])
     fixed = [term for term in model.treatment.terms if not visible.intersection(term)]
-    return fit_likeness(sample, None, model.design.products(fixed), y).goes_beyond_topics
+    return fit_likeness(sample, None, model.design.products(fixed), y)

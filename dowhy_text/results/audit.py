@@ -24,7 +24,6 @@ from dowhy_text.stats import hsic
 from dowhy_text.text.corpus import Corpus, read_words
 from dowhy_text.text.exclusion import exclusions_of, find_excluded
 from dowhy_text.text.hidden import Exclusions
-from dowhy_text.text.rules import can_read
 from dowhy_text.text.tfidf import tfidf_of
 from dowhy_text.threads import one_blas_thread
 
@@ -173,7 +172,7 @@ def _meaning_features(fit: CrossFit) -> Array | Sparse | None:
     compared only in what the models did not see, or else only within their folds.
     """
     corpus, covariates, trend = fit.study.corpus, fit.study.sample.covariates, fit.extrapolation
-    if corpus is None or trend is None or not can_read(corpus.reading):
+    if corpus is None or trend is None or not corpus.can_be_read:
         return None
     corpus.spans.encode_all(None, progress=True)
     with one_blas_thread():

@@ -47,7 +47,8 @@ INITIAL_BIAS, INITIAL_LIKENESS = -8.5, (1.0, 0.3, 1.0)
 SURE, LIKELY = 8.0, 3.0  # the logits at which the search's phrases start, at most and at least
 
 # Training starts near its end, so it is short. Each rate suits the scale of its parameter.
-STEPS_PER_EPOCH, MAX_EPOCHS, PATIENCE = 4, 10, 1
+STEPS_PER_EPOCH, MAX_EPOCHS, PATIENCE = 4, 10, 2
+LEAST_TO_TEACH = 4  # words in a concept; with fewer, there is little to wait for
 RATES = {"offset": 0.15, "bias": 0.1, "direction": 0.05, "likeness": 0.02}
 HEAD_RATE = 0.003
 DIRECTION_DECAY = 0.05  # a prior under which a direction moves a logit by about 3
@@ -237,7 +238,8 @@ def train_selector(
                 descend(optimiser, loss)
             yield
 
-    train(network, epochs(), held_out_loss, PATIENCE)
+    teaches = max(map(len, anchors.vectors)) >= LEAST_TO_TEACH
+    train(network, epochs(), held_out_loss, PATIENCE if teaches else 1)
 
     # Their work of stopping done, the held-out rows add their evidence to the trained gates.
     before = to_array(prior())

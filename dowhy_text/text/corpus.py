@@ -22,6 +22,7 @@ from dowhy_text.text.keys import label_of_key
 from dowhy_text.text.phrases import PhraseIndex, index_phrases
 from dowhy_text.text.rules import Reading
 from dowhy_text.text.tokens import FIRST_WORD, PAUSE, plain_form, tokenise
+from dowhy_text.text.transformer import TransformerEncoder
 from dowhy_text.text.word_vectors import WordVectors
 
 if TYPE_CHECKING:
@@ -168,10 +169,15 @@ class Corpus(Finder):
         return TokenStates(self.reading, self.ids, self.lengths, self.spellings)
 
     @cached_property
+    def can_be_read(self) -> bool:
+        """Whether the encoder gives states in context, as a file of word vectors does not."""
+        return isinstance(load_encoder(self.reading.encoder), TransformerEncoder)
+
+    @cached_property
     def spans(self) -> Spans:
         from dowhy_text.text.spans import Spans
 
-        return Spans(self.reading, self.tokens)
+        return Spans(self.reading, self.tokens, self.excluded)
 
     @cached_property
     def whole(self) -> Corpus:

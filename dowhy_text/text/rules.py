@@ -5,9 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from dowhy_text.stored import stored
-from dowhy_text.text.encoders import EncoderId, load_encoder
+from dowhy_text.text.encoders import EncoderId
 from dowhy_text.text.hidden import Exclusions
-from dowhy_text.text.transformer import TransformerEncoder
 
 COLUMN_BREAK = "\x01"  # stands between the texts of one row's several columns
 UNSPACED_SCRIPTS = r"\p{Han}\p{Hiragana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
@@ -82,8 +81,3 @@ class Reading:
     cache_dir: str | None = None
     rules: TextRules = RULES
     include: tuple[str, ...] = ()  # keys that are always adjusted for
-
-
-def can_read(reading: Reading) -> bool:
-    """Whether the encoder gives states in context, as a file of word vectors does not."""
-    return isinstance(load_encoder(reading.encoder), TransformerEncoder)

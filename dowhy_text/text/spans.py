@@ -22,7 +22,7 @@ from dowhy_text.text.rules import Reading
 from dowhy_text.text.scopes import spans
 from dowhy_text.text.state_cache import StateCache
 from dowhy_text.text.states import pieces_of, transformer_of
-from dowhy_text.text.tokens import FIRST_WORD, Tokens
+from dowhy_text.text.tokens import FIRST_WORD, PAUSE, Tokens
 from dowhy_text.threads import one_torch_thread
 
 # Saved gates were trained on spans and windows of these sizes, in pieces, so they are part of the
@@ -74,12 +74,24 @@ def _encode(reading: Reading, windows: Sequence[Window]) -> list[Array]:
     return [own.numpy() for own in found if own is not None]
 
 
+def _readable(tokens: Tokens, excluded: Array) -> Array:
+    """The positions to read. An excluded term goes with any punctuation that would betray it."""
+    gone, positions = np.isin(np.arange(len(tokens.ids)), excluded), np.arange(len(tokens.ids))
+    last_kept = np.maximum.accumulate(np.where(gone, -1, positions))
+    closes = (tokens.ids < FIRST_WORD) & np.roll(gone, 1) & (np.diff(tokens.owners, append=-1) == 0)
+    stood_alone = tokens.ids[np.roll(last_kept, 1)] < FIRST_WORD
+    between = np.roll(gone, -1) & (tokens.ids == PAUSE)
+    return positions[~gone & ~(closes & (stood_alone | between))]
+
+
 class Spans:
     """Clauses, cut into spans. The encoder reads the corpus's own words, so never excluded ones."""
 
-    def __init__(self, reading: Reading, tokens: Tokens) -> None:
+    def __init__(self, reading: Reading, tokens: Tokens, excluded: Array) -> None:
         self.reading, encoder = reading, transformer_of(reading)
-        self._pieces, token_of = pieces_of(reading, tokens.ids, tokens.spellings)
+        kept = _readable(tokens, excluded)
+        self._pieces, token_of = pieces_of(reading, tokens.ids[kept], tokens.spellings)
+        token_of = kept[token_of]
         owners, most = tokens.owners[token_of], min(WINDOW, encoder.max_pieces)
         # A clause starts at a word that follows a boundary, or with its document.
         word = tokens.ids[token_of] >= FIRST_WORD
