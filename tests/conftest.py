@@ -1,3 +1,4 @@
+import os
 import string
 
 import pytest
@@ -13,6 +14,7 @@ from tests import helpers
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
 torch.set_num_threads(1)
+os.environ["ONEDNN_MAX_CPU_ISA"] = "AVX2"  # no bfloat16, so that every processor rounds alike
 
 
 def pytest_runtest_setup(item):

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from econml.dr import LinearDRLearner
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -171,6 +172,15 @@ def test_econml_gets_the_same_reading(diffuse):
     assert "whole documents" in str(dowhy_text.explain(learner.fit(**data), **data))
 
 
+@pytest.mark.parametrize(
+    "constant", [{"note": "the same text"}, {"y": 1.0}], ids=["text", "outcome"]
+)
+def test_reading_copes_with_nothing_to_learn(frame, constant):
+    frame = frame[["note", "t", "y"]][:300].assign(**constant)
+    result = estimate(frame, text="note", contextual=True, n_folds=2, n_repeats=1)
+    assert result.value == pytest.approx(result.contrast.unadjusted.value, abs=0.1)
+
+
 def test_the_refuter_sees_numbers_that_the_estimate_missed():
     ages = np.random.default_rng(1).integers(180, 950, 1000) / 10
     frame = confounded(filler(1000) + [f". Aged {age}." for age in ages], ages / 60)
@@ -212,7 +222,18 @@ def test_a_documents_vector_is_the_mean_of_the_encoders_states():
     texts = ["likely gout, frail. well", "frail", "likely asthma " * 10]
     corpus = Corpus(texts, dowhy_text.CATR(**DEFAULTS).reading())
     expected = [corpus.states.batch(np.array([d]))[0].mean(dim=0).cpu() for d in range(3)]
-    np.testing.assert_allclose(corpus.spans.means(), expected, atol=2e-2)
+    np.testing.assert_allclose(corpus.spans.means, expected, atol=2e-2)
+
+
+def test_bfloat16_reads_alike(monkeypatch):
+    def means():
+        return Corpus(
+            ["likely gout, frail", "well"], dowhy_text.CATR(**DEFAULTS).reading()
+        ).spans.means
+
+    exact = means()
+    monkeypatch.setattr(spans, "fastest_precision", lambda _: torch.bfloat16)
+    assert 0 < np.abs(means() - exact).max() < 0.05
 
 
 def random_kernel(rng, n):

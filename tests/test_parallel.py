@@ -14,7 +14,9 @@ pytestmark = pytest.mark.xdist_group("processes")
 
 
 @pytest.mark.parametrize(
-    "options", [{"n_repeats": 2}, {"method": "ctam"}, {"contextual": True}], ids=str
+    "options",
+    [{"n_repeats": 2}, {"method": "ctam"}, {"contextual": True}, {"fine_tune": True}],
+    ids=str,
 )
 def test_worker_processes(frame, options):
     parallel = estimate(frame[:600], n_folds=2, n_jobs=2, **options)

@@ -53,7 +53,7 @@ def test_stored_models_open_whole_and_survive_saving_again(path, tmp_path):
     rows = pd.DataFrame(expected["rows"])
     dowhy_text.load(path).save(again := tmp_path / "again")
     # Token states are kept in half precision, which rounds differently on other processors.
-    tolerance = 5e-3 if path.stem in ("contextual", "catr_paper") else 1e-4
+    tolerance = 5e-3 if path.stem in ("contextual", "meaning", "catr_paper") else 1e-4
     for model in map(dowhy_text.load, (path, again)):
         assert repr(model) == expected["repr"]
         pd.testing.assert_frame_equal(model.summary, pd.DataFrame(**expected["summary"]))

@@ -27,12 +27,6 @@ GAMMA = 1.0  # of the kernel, on unit vectors: unrelated documents keep a likene
 BLOCK_WEIGHTS = (0.6, 0.5, 1.0)  # in a ridge's prior: topics, the vector itself, the kernel
 
 
-def document_vectors(corpus: Corpus) -> Array:
-    return corpus.once(
-        "document vectors", lambda: unit_rows(corpus.once("mean states", corpus.spans.means))
-    )
-
-
 @stored("meaning channel")
 @dataclass(frozen=True)
 class Meaning(Channel):
@@ -48,7 +42,8 @@ class Meaning(Channel):
 
     @classmethod
     def prepare(cls, corpus: Corpus) -> None:
-        meaning_of(corpus).view(corpus)
+        if meaning_of(corpus).rotation.size:
+            meaning_of(corpus).view(corpus)
 
     @classmethod
     def fit(cls, sample: Sample) -> Meaning | None:
@@ -67,7 +62,7 @@ class Meaning(Channel):
         return hashlib.sha256(self.rotation.tobytes()).hexdigest()
 
     def blocks(self, corpus: Corpus, documents: Array | slice) -> list[Array]:
-        vectors = unit_rows(document_vectors(corpus)[documents] - self.mean)
+        vectors = unit_rows(unit_rows(corpus.spans.means[documents]) - self.mean)
         kernel = rbf_kernel(vectors, self.landmarks, GAMMA)
         return [self.topics.view(corpus)[1][documents], vectors, kernel]
 
@@ -92,7 +87,7 @@ def _landmarks(vectors: Array, copies: Array) -> Array:
 
 def _fit_meaning(corpus: Corpus) -> Meaning:
     chosen = np.random.default_rng(0).permutation(len(corpus))[:MAX_FIT_DOCUMENTS]
-    vectors, unset = document_vectors(corpus)[chosen], np.empty(0, np.float32)
+    vectors, unset = unit_rows(corpus.spans.means[chosen]), np.empty(0, np.float32)
     mean = vectors.mean(axis=0)
     landmarks = _landmarks(unit_rows(vectors - mean), corpus.copies[chosen])
     meaning = Meaning(topics_of(corpus), mean, landmarks, unset, unset)

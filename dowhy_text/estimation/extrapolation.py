@@ -77,6 +77,8 @@ def extrapolate(sample: Sample, predictions: Predictions) -> Extrapolation | Non
     if len(rows := independent_rows(sample)) < MIN_ROWS or sample.n_arms == 1:
         return None
     some, residual = sample.take(rows), sample.residual(predictions.adjusted)[rows]
+    if not np.ptp(some.y):
+        return None
     limit = OUTLIER * residual.std()
     y, residual = some.y - residual + residual.clip(-limit, limit), residual.clip(-limit, limit)
     arms = some.indicators[:, 1:]

@@ -140,7 +140,8 @@ def _with_spans(
 
     The last result is each row's held-out outcomes.
     """
-    from dowhy_text.selection.span_selector import Terms, train_span_gates
+    from dowhy_text.selection.span_network import Terms
+    from dowhy_text.selection.span_selector import train_span_gates
 
     design, sample = selection.model.design, selection.model.sample
     rest = best.predictor.predict(design.silenced(FROM_WORDS))

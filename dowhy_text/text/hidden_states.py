@@ -31,7 +31,8 @@ def fastest_precision(device: torch.device) -> torch.dtype:
     """Where bfloat16 is only emulated, it is ten times as slow as single precision."""
     if device.type == "cuda":
         return torch.bfloat16 if torch.cuda.is_bf16_supported(False) else torch.half
-    return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float
+    native = torch.cpu._is_avx512_bf16_supported() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    return torch.bfloat16 if native else torch.float
 
 
 def half_states(states: Tensor, reading: Reading) -> Tensor:

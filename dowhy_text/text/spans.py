@@ -7,6 +7,7 @@ single tokens do, and a corpus's spans fit in memory where its tokens would not.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -141,6 +142,7 @@ class Spans:
             self._states = np.concatenate([found[key] for key in keys])
         return self._states
 
+    @cached_property
     @one_torch_thread()
     def means(self) -> Array:
         """Documents x width: the mean over tokens."""
