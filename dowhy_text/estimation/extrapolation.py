@@ -71,7 +71,7 @@ def _along_doses(sample: Sample, dose: Dose, predictions: Predictions) -> Extrap
 
 
 def extrapolate(sample: Sample, predictions: Predictions) -> Extrapolation | None:
-    """From held-out predictions. None if the text holds no more than the models can learn."""
+    """From held-out predictions. None if the likeness of documents explains nothing."""
     if isinstance(sample.treatment, Dose):
         return _along_doses(sample, sample.treatment, predictions)
     if len(rows := independent_rows(sample)) < MIN_ROWS or sample.n_arms == 1:
@@ -93,9 +93,10 @@ def extrapolate(sample: Sample, predictions: Predictions) -> Extrapolation | Non
     vectors = predictions.vectors[rows] if predictions.vectors.size else None
     y = y - arms @ slopes
     likeness = fit_likeness(some, vectors, np.hstack(fixed), y / y.std())
-    if not likeness.leaves_bias:
+    if not likeness.matters:
         return None
-    weights = likeness.components.noise_weights(arms)
+    trend = likeness.trend
+    weights = trend.noise_weights(arms)
     # Where the text all but fixes the treatment, little is left to divide by.
     root = np.linalg.cholesky(chance.T @ chance / len(rows) + 1e-9 * np.eye(len(slopes)))
     inverse_root = np.linalg.inv(root)
@@ -106,6 +107,6 @@ def extrapolate(sample: Sample, predictions: Predictions) -> Extrapolation | Non
     influence[rows, 1:] = (
         len(sample) * (by_trend - by_models) * (residual - chance @ shifts)[:, None]
     )
-    unchecked, reach = likeness.components.unchecked_share(), _reach(sample, predictions)
+    unchecked, reach = trend.unchecked_share(), _reach(sample, predictions)
     influence -= influence.mean(axis=0)
     return Extrapolation(np.r_[0, shifts], influence, unchecked, reach)

@@ -89,9 +89,12 @@ class Likeness:
         )
 
     @property
-    def leaves_bias(self) -> bool:
+    def trend(self) -> Components:
+        """What to extrapolate. A fine part that may be noise would be magnified, so it goes."""
         fine, variance = self.components.variances[1], self.components.covariance[1, 1]
-        return self.goes_beyond_topics or bool(fine > MARGIN * np.sqrt(variance) and self.matters)
+        if self.goes_beyond_topics or fine > CLEAR * np.sqrt(variance):
+            return self.components
+        return self.components.without(1)
 
 
 def fit_likeness(sample: Sample, vectors: Array | None, fixed: Array, outcome: Array) -> Likeness:

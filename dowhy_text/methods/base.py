@@ -38,7 +38,7 @@ class Method(BaseEstimator):
     # The private seam through which benchmarks and tests leave stages out, by name.
     _switched_off: ClassVar[frozenset[str]] = frozenset()
 
-    _nothing_left = False  # whether `prepare` found that phrases and topics hold all there is
+    _nothing_left = False  # whether `prepare` found that the phrases hold all there is
 
     text: TextColumns
     encoder: str | os.PathLike[str]
@@ -144,7 +144,7 @@ class Method(BaseEstimator):
             if self.contextual == "auto" and not self.reads and corpus.can_be_read:
                 left = left_by_phrases(sample, self._switched_off)
                 settled.contextual = left is not None and left.goes_beyond_topics
-                settled._nothing_left = left is None or not left.leaves_bias
+                settled._nothing_left = left is None or not left.matters
         if settled.reads:
             corpus.spans.encode_all(n_jobs, progress)
             with one_blas_thread():

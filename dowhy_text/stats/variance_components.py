@@ -6,7 +6,7 @@ The kernels are block-diagonal, so time and memory are linear in the rows.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import lapack
@@ -48,6 +48,13 @@ class Components:
             solved[rows] = inverse @ both[rows]
         moments = self.fixed.T @ solved
         return solved[:, p:] - solved[:, :p] @ np.linalg.solve(moments[:, :p], moments[:, p:])
+
+    def without(self, kernel: int) -> Components:
+        """With one kernel's variance counted as noise."""
+        variances = self.variances.copy()
+        variances[[kernel, -1]] = 0, variances[kernel] + variances[-1]
+        inverses = [_inverse(kernels, variances) for _, kernels in self.blocks]
+        return replace(self, variances=variances, inverses=inverses)
 
     def noise_weights(self, values: Array) -> Array:
         """Weights whose product with any variable estimates its noise's covariance with `values`.
