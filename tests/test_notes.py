@@ -118,6 +118,9 @@ def test_repeated_short_texts_are_adjusted_for():
     codes = np.random.default_rng(0).integers(60, size=N)
     frame = confounded("Query " + made_up_words(60)[codes], codes % 3 == 0)
     assert_near(estimate(frame, text="note"), 1, widest=0.1)
+    models = dowhy_text.nuisance_models(dowhy_text.CATR(text="note", **DEFAULTS))
+    learner = LinearDRLearner(**models, random_state=0).fit(frame.y, frame.t, W=frame[["note"]])
+    assert learner.ate() == pytest.approx(1, abs=0.25)
 
 
 @pytest.mark.parametrize("binary", [False, True])

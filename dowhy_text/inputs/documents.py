@@ -50,6 +50,13 @@ def is_free_text(column: pd.Series) -> bool:
     return bool(length >= 6 or (length >= 2.5 and len(values) > max(12, column.count() / 20)))
 
 
+def _holds_words(column: pd.Series) -> bool:
+    """Whether most of a column's values are strings of several words."""
+    values = [value for value in column.dropna().unique()[:200] if isinstance(value, str)]
+    lengths = [sum(word[0].isalpha() for word in words_of(value[:400])) for value in values]
+    return bool(np.mean(lengths or [0]) > 1.5)
+
+
 def text_columns(frame: pd.DataFrame, text: object) -> list[Hashable]:
     """The columns of `frame` that the `text` option means."""
     if text is None:
@@ -59,6 +66,9 @@ def text_columns(frame: pd.DataFrame, text: object) -> list[Hashable]:
     automatic = names == ["auto"] and "auto" not in frame
     if automatic or (unnamed and all(isinstance(name, str) for name in names)):
         found = [name for name, column in frame.items() if is_free_text(column)]
+        if not automatic and len(found) < len(names):  # short texts, whose names were lost
+            worded = [name for name, column in frame.items() if _holds_words(column)]
+            found = worded if len(worded) == len(names) else found
         if len(found) == len(names):
             return found
         how = "its position in [X, W]" if unnamed else "its name"
