@@ -121,8 +121,10 @@ def read(diffuse):
 
 def test_the_encoder_runs_only_if_the_text_calls_for_it(read, catr):
     assert "whole documents" in str(read.estimate)
-    for result in (catr.estimate, estimate(topical(), n_folds=2)):
-        assert "the encoder was not run" in str(result)
+    assert read.refute().audit.meaning_p_value is not None
+    for analysis in (catr, Analysis(topical(), n_folds=2)):
+        assert "the encoder was not run" in str(analysis.estimate)
+        assert analysis.refute().audit.meaning_p_value is None
 
 
 def test_the_summary_shows_the_estimate_with_and_without_extrapolation(read):

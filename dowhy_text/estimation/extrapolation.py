@@ -31,6 +31,7 @@ class Extrapolation:
     influence: Array  # rows x arms
     unchecked: float  # the share of the shifts that no pair of documents can check
     reach: Array  # by row: its bias, in shifts
+    calls_for_reading: bool
 
     def of_arm(self, arm: int, sample: Sample, members: Array) -> Score:
         """What to add to an arm's mean. The rows that are in the arm need nothing."""
@@ -109,4 +110,4 @@ def extrapolate(sample: Sample, predictions: Predictions) -> Extrapolation | Non
     )
     unchecked, reach = trend.unchecked_share(), _reach(sample, predictions)
     influence -= influence.mean(axis=0)
-    return Extrapolation(np.r_[0, shifts], influence, unchecked, reach)
+    return Extrapolation(np.r_[0, shifts], influence, unchecked, reach, likeness.goes_beyond_topics)

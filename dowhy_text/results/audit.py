@@ -174,6 +174,8 @@ def _meaning_features(fit: CrossFit) -> Array | Sparse | None:
     corpus, covariates, trend = fit.study.corpus, fit.study.sample.covariates, fit.extrapolation
     if corpus is None or trend is None or not corpus.can_be_read:
         return None
+    if not (fit.method.reads or trend.calls_for_reading):
+        return None
     corpus.spans.encode_all(None, progress=True)
     with one_blas_thread():
         features = meaning_of(corpus).view(corpus)[covariates.documents]
