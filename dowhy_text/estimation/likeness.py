@@ -74,6 +74,7 @@ def _alike(vectors: Array, rows: Array) -> list[Array]:
 @dataclass(frozen=True)
 class Likeness:
     components: Components
+    was_read: bool  # by the encoder, which takes earlier evidence of a fine part
 
     @property
     def matters(self) -> bool:
@@ -92,7 +93,9 @@ class Likeness:
     def trend(self) -> Components:
         """What to extrapolate. A fine part that may be noise would be magnified, so it goes."""
         fine, variance = self.components.variances[1], self.components.covariance[1, 1]
-        if self.goes_beyond_topics or fine > CLEAR * np.sqrt(variance):
+        if self.goes_beyond_topics or fine > (MARGIN if self.was_read else CLEAR) * np.sqrt(
+            variance
+        ):
             return self.components
         return self.components.without(1)
 
@@ -116,4 +119,5 @@ def fit_likeness(sample: Sample, vectors: Array | None, fixed: Array, outcome: A
         blocks.append((rows, [topics[rows] @ topics[rows].T, fine]))
     fixed = np.column_stack([np.ones(len(sample)), fixed])
     fixed = orth(fixed / (np.linalg.norm(fixed, axis=0) + 1e-300), 1e-5)
-    return Likeness(fit_components(blocks, fixed, outcome - fixed @ (fixed.T @ outcome)))
+    components = fit_components(blocks, fixed, outcome - fixed @ (fixed.T @ outcome))
+    return Likeness(components, was_read=vectors is not None)
