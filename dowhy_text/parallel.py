@@ -1,23 +1,55 @@
-"""The one place where work goes through joblib, and so to other cores or a Ray cluster."""
+"""The one place where work is spread: over threads, or through joblib to processes or Ray."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from joblib import Parallel, effective_n_jobs
 from joblib.parallel import get_active_backend
 from tqdm.auto import tqdm
 
+from dowhy_text.threads import allowed_threads, one_blas_thread, one_torch_thread
+
 QUIET_SECONDS = 3  # shorter work shows no bar
+MAX_THREADS = 5  # more would mostly wait for Python's lock
 
 
-def run_tasks(tasks: Sequence[Any], n_jobs: int | None, description: str | None) -> list[Any]:
-    """Run `joblib.delayed` tasks in order, with a progress bar unless `description` is None."""
-    streams = effective_n_jobs(n_jobs) == 1 or get_active_backend()[0].supports_return_generator
+def _gathered(results: Iterable[Any], count: int, description: str | None) -> list[Any]:
+    hidden = description is None
+    return list(tqdm(results, description, count, False, disable=hidden, delay=QUIET_SECONDS))
+
+
+def _call(task: Any) -> Any:
+    function, args, kwargs = task
+    return function(*args, **kwargs)
+
+
+def side_by_side(
+    tasks: Sequence[Any], threads: int = MAX_THREADS, description: str | None = None
+) -> list[Any]:
+    """Run `joblib.delayed` tasks in this process, up to `threads` at a time."""
+    if min(threads, len(tasks)) < 2 or (threads := min(threads, allowed_threads())) < 2:
+        return _gathered(map(_call, tasks), len(tasks), description)
+    # Libraries change the warning filters and change them back, which threads can muddle.
+    with (
+        one_blas_thread(),
+        one_torch_thread(),
+        warnings.catch_warnings(),
+        ThreadPoolExecutor(threads) as pool,
+    ):
+        return _gathered(pool.map(_call, tasks), len(tasks), description)
+
+
+def run_tasks(
+    tasks: Sequence[Any], n_jobs: int | None, description: str | None, threads: int = 1
+) -> list[Any]:
+    """In the user's workers, or else side by side. There is a bar unless `description` is None."""
+    if effective_n_jobs(n_jobs) == 1:
+        return side_by_side(tasks, threads if n_jobs is None else 1, description)
+    streams = get_active_backend()[0].supports_return_generator
     # max_nbytes=None: joblib would otherwise put large arrays, which encode the text, in files.
     run = Parallel(n_jobs, return_as="generator" if streams else "list", max_nbytes=None)
-    hidden = description is None
-    return list(
-        tqdm(run(tasks), description, len(tasks), False, disable=hidden, delay=QUIET_SECONDS)
-    )
+    return _gathered(run(tasks), len(tasks), description)

@@ -2,7 +2,7 @@
 
 A fold's matrices are small. More threads gain little, and when another program has a core they
 wait for each other and run many times slower. One thread also makes the sums, and so the results,
-the same in every worker. `n_jobs` is what uses more cores.
+the same in every worker. More cores are used by running whole tasks side by side.
 """
 
 from __future__ import annotations
@@ -63,6 +63,13 @@ def _use_single_precision() -> Undo:
 one_blas_thread = _Setting(_limit_blas)
 one_torch_thread = _Setting(_limit_torch)
 _single_precision = _Setting(_use_single_precision)
+
+
+def allowed_threads() -> int:
+    """Torch's number, which follows the cores, OMP_NUM_THREADS and the limits of a worker."""
+    import torch
+
+    return torch.get_num_threads()
 
 
 @contextmanager

@@ -37,6 +37,12 @@ def shares_of(logits: Tensor, sizes: Tensor, owners: Tensor, n: int) -> Tensor:
     return gates / (gates.new_zeros(n, gates.shape[1]).index_add(0, owners, gates) + EMPTY)[owners]
 
 
+def standardised(states: Tensor, centre: Array, scale: float, device: Any) -> Tensor:
+    """This may overwrite `states`: fresh memory for each step would treble the time."""
+    states = states.to(device).float()
+    return states.sub_(states.new_tensor(centre)).div_(scale)
+
+
 @stored("span gates")
 @dataclass(frozen=True)
 class SpanGates(Channel):
@@ -54,7 +60,7 @@ class SpanGates(Channel):
     def _states(self, corpus: Corpus, documents: Array) -> Iterator[tuple[Array, Tensor]]:
         import torch
 
-        from dowhy_text.neural.training import resolve_device, to_tensor
+        from dowhy_text.neural.training import resolve_device
         from dowhy_text.text.spans import pooled
 
         device = resolve_device(corpus.reading.device)
@@ -68,10 +74,7 @@ class SpanGates(Channel):
                 states = pooled(
                     network, corpus.reading, corpus.spans.windows(documents[at]), device
                 )
-            yield (
-                documents[at],
-                (states.to(device).float() - to_tensor(self.centre, device)) / self.scale,
-            )
+            yield documents[at], standardised(states, self.centre, self.scale, device)
 
     def read(self, corpus: Corpus, documents: Array) -> tuple[Array, Array, Array]:
         """For each span its gate, and what it adds to the score; and each document's vector."""
@@ -84,23 +87,16 @@ class SpanGates(Channel):
         with one_torch_thread(), default_torch_modes(), torch.no_grad():
             for own, states in self._states(corpus, documents):
                 at, owners_of = corpus.spans.of(own)
-                gate, value, bias, sizes, owners = (
-                    to_tensor(array, states.device)
-                    for array in (
-                        self.gate,
-                        self.value,
-                        self.bias,
-                        corpus.spans.sizes[at],
-                        owners_of,
-                    )
+                given = np.vstack([self.gate.T, self.value.T]), self.bias, corpus.spans.sizes[at]
+                weights, bias, sizes, owners = (
+                    to_tensor(a, states.device) for a in (*given, owners_of)
                 )
-                logits = states @ gate + bias
+                logits, values = (states @ weights.contiguous().T).chunk(2, dim=1)
+                logits = logits + bias
                 shares = shares_of(logits, sizes, owners, len(own))
                 vectors = states.new_zeros(len(own), states.shape[1])
-                vectors.index_add_(0, owners, shares.mean(dim=1, keepdim=True) * states)
-                parts.append(
-                    (logits.sigmoid().mean(dim=1), (shares * (states @ value)).mean(dim=1), vectors)
-                )
+                vectors.index_add_(0, owners, states.mul_(shares.mean(dim=1, keepdim=True)))
+                parts.append((logits.sigmoid().mean(dim=1), (shares * values).mean(dim=1), vectors))
         gates, added, means = (torch.cat(own).cpu().numpy() for own in zip(*parts, strict=True))
         return gates, added, means
 

@@ -48,6 +48,9 @@ class Recipe(Protocol):
     def prepare(self, sample: Sample, n_jobs: int | None, progress: bool) -> Self:
         """Settle what to read, and do the work that all folds share."""
 
+    def folds_at_once(self, sample: Sample) -> int:
+        """How many may train side by side in one process."""
+
     def train(self, sample: Sample, seed: Sequence[int] = ()) -> Trained: ...
 
     def scorers(self) -> Mapping[str, Scorer]:
@@ -151,7 +154,8 @@ def cross_fit(
             for number, folds in zip(numbers, splits, strict=True)
             for fold in range(n_folds)
         ]
-        results = iter(run_tasks(tasks, n_jobs, "Cross-fitting" if progress else None))
+        shown = "Cross-fitting" if progress else None
+        results = iter(run_tasks(tasks, n_jobs, shown, method.folds_at_once(sample)))
         repeats = []
         for folds in splits:
             trained, parts = zip(*islice(results, n_folds), strict=True)

@@ -11,13 +11,15 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+from joblib import delayed
 from scipy.linalg import orth
 from sklearn.utils.extmath import randomized_svd
 
 from dowhy_text.arrays import Array, Sparse, unit_rows
 from dowhy_text.channels.topics import topics_of
 from dowhy_text.inputs.sample import Sample
-from dowhy_text.stats.variance_components import Components, fit_components
+from dowhy_text.parallel import side_by_side
+from dowhy_text.stats.variance_components import Block, Components, fit_components
 from dowhy_text.text.corpus import Corpus
 from dowhy_text.text.tfidf import weighted
 
@@ -110,13 +112,17 @@ def fit_likeness(sample: Sample, vectors: Array | None, fixed: Array, outcome: A
     topics = topics_of(corpus).view(corpus)[1][documents]
     topics = topics / np.float32(np.sqrt(topics.var(axis=0).sum()) + 1e-6)
     wording = corpus.once("wording", partial(_wording, corpus))[documents]
-    blocks = []
-    for rows in _alike(topics if vectors is None else vectors, np.arange(len(sample))):
+
+    def block(rows: Array) -> Block:
         fine = _products(wording[rows])
         if vectors is not None:
             meaning = np.exp(vectors[rows] @ vectors[rows].T - 1)
             fine = np.float32(WORDING) * fine + np.float32(1 - WORDING) * meaning
-        blocks.append((rows, [topics[rows] @ topics[rows].T, fine]))
+        broad = topics[rows]
+        return rows, [broad @ broad.T, fine]
+
+    parts = _alike(topics if vectors is None else vectors, np.arange(len(sample)))
+    blocks = side_by_side([delayed(block)(rows) for rows in parts])
     fixed = np.column_stack([np.ones(len(sample)), fixed])
     fixed = orth(fixed / (np.linalg.norm(fixed, axis=0) + 1e-300), 1e-5)
     components = fit_components(blocks, fixed, outcome - fixed @ (fixed.T @ outcome))

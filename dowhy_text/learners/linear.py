@@ -103,7 +103,7 @@ def _block_index(model: JointModel, selected: Array) -> tuple[Array, Array]:
     sample, ridge = model.sample, model.ridge
     assert ridge is not None
     if not sample.outcome.link.logistic:
-        coef = ridge.inverse @ ridge.project(model.outcome.unexplained)[:, 0]
+        coef = ridge.solve(ridge.project(model.outcome.unexplained)[:, 0])
         return coef, ridge.own_pull(model.outcome.residual[:, 0], sample.units)
     features = model.blocks.features
     sizes = selected.shape[1], features.shape[1]

@@ -78,7 +78,7 @@ def _block_indexes(model: JointModel) -> tuple[Array, Array]:
     for j, target in enumerate(targets.T):
         target = target - weights @ target / len(target)
         ridge = Ridge(model.blocks, best_ridge(features, target, weights, units)[0])
-        coef[:, j] = ridge.inverse @ ridge.project(target[:, None])[:, 0]
+        coef[:, j] = ridge.solve(ridge.project(target[:, None])[:, 0])
         fitted = ridge.expand(coef[:, j])
         left_out[:, j] = fitted - ridge.own_pull(target - fitted, units)
     return TO_LOGITS * coef, TO_LOGITS * left_out

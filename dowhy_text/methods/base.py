@@ -23,6 +23,7 @@ from dowhy_text.methods.incomplete import train_incomplete
 from dowhy_text.methods.pipeline import Settings, prepare_channels
 from dowhy_text.methods.probe import left_by_phrases
 from dowhy_text.options import check_choice, check_integer
+from dowhy_text.parallel import MAX_THREADS
 from dowhy_text.stats.scores import bootstrap_error
 from dowhy_text.text.encoders import EncoderId, load_encoder
 from dowhy_text.text.exclusion import exclusions_of
@@ -30,6 +31,8 @@ from dowhy_text.text.hidden import Exclusions
 from dowhy_text.text.inclusion import inclusions_of
 from dowhy_text.text.rules import Reading
 from dowhy_text.threads import default_torch_modes, one_blas_thread
+
+ROWS_AT_ONCE = 400_000  # over the folds that train side by side, which bounds their memory
 
 TextColumns = Hashable | Sequence[Hashable]
 
@@ -139,17 +142,24 @@ class Method(BaseEstimator):
         settled.contextual = self.reads
         if corpus is None or self.preset is not None:
             return settled
+        prepare_channels(corpus, Settings(self._switched_off))
         with one_blas_thread():
-            prepare_channels(corpus, Settings(self._switched_off))
             if self.contextual == "auto" and not self.reads and corpus.can_be_read:
                 left = left_by_phrases(sample, self._switched_off)
                 settled.contextual = left is not None and left.goes_beyond_topics
                 settled._nothing_left = left is None or not left.matters
         if settled.reads:
             corpus.spans.encode_all(n_jobs, progress)
-            with one_blas_thread():
-                prepare_channels(corpus, settled.settings())
+            prepare_channels(corpus, settled.settings())
         return settled
+
+    def folds_at_once(self, sample: Sample) -> int:
+        """A user's learner or a paper's network may not be safe in threads, and a GPU is full."""
+        from dowhy_text.neural.training import resolve_device
+
+        if self.learner is not None or self.preset or resolve_device(self.device).type != "cpu":
+            return 1
+        return min(MAX_THREADS, max(ROWS_AT_ONCE // len(sample), 1))
 
     def check_serves(self, sample: Sample) -> None:
         """Refuse a kind of study for which the method has no estimator."""

@@ -8,6 +8,7 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
+from joblib import delayed
 
 from dowhy_text.arrays import Array
 from dowhy_text.channels.base import Channel
@@ -29,11 +30,13 @@ from dowhy_text.learners.own import own_fits
 from dowhy_text.learners.prognosis import PROGNOSIS, held_out_outcomes, prognosis, with_prognosis
 from dowhy_text.learners.set_aside import SetAside, fit_set_aside
 from dowhy_text.learners.stack import FROM_WORDS, Stack, stacked
+from dowhy_text.parallel import side_by_side
 from dowhy_text.selection.diffuse import is_diffuse
 from dowhy_text.selection.search import Search
 from dowhy_text.selection.select import Selection, select
 from dowhy_text.stored import stored
 from dowhy_text.text.corpus import Corpus
+from dowhy_text.threads import one_blas_thread
 
 EXTRAPOLATION = 0.25  # of a column's range: how far beyond it a line is followed
 
@@ -112,9 +115,9 @@ class Pipeline:
 
 
 def prepare_channels(corpus: Corpus, settings: Settings) -> None:
-    Phrases.prepare(corpus)
-    for channel in settings.channels:
-        channel.prepare(corpus)
+    kinds: list[type[Channel]] = [Phrases, *reversed(settings.channels)]  # the slowest first
+    with one_blas_thread():
+        side_by_side([delayed(kind.prepare)(corpus) for kind in kinds])
 
 
 def select_columns(

@@ -189,7 +189,7 @@ class Rationale:
         shades[corpus.excluded] = np.nan
         pieces, done = [], 0
         for token, shade in zip(
-            token_pattern(corpus.reading.rules).finditer(text), shades, strict=False
+            token_pattern(corpus.reading.rules, True).finditer(text), shades, strict=False
         ):
             if np.isnan(shade):
                 pieces += [text[done : token.start()], BLACKED_OUT]

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import lapack
 
 from dowhy_text.arrays import Array
 from dowhy_text.channels.design import Column, Design, Role, Term
@@ -25,6 +26,7 @@ class Blocks:
 
     features: Array
     weights: Array
+    whiteners: dict[float, Array] = field(default_factory=dict)  # by penalty, as each is dear
 
     @cached_property
     def gram(self) -> Array:
@@ -39,10 +41,17 @@ class Ridge:
     blocks: Blocks
     penalty: float
 
-    @cached_property
-    def inverse(self) -> Array:
-        gram = self.blocks.gram
-        return np.linalg.inv(gram + self.penalty * np.eye(len(gram)))
+    @property
+    def _whitener(self) -> Array:
+        """Times its own transpose, the inverse of the penalised Gram matrix."""
+        known, gram = self.blocks.whiteners, self.blocks.gram
+        if self.penalty not in known:
+            root = np.linalg.cholesky(gram + self.penalty * np.eye(len(gram)))
+            known[self.penalty] = lapack.dtrtri(root.T)[0]
+        return known[self.penalty]
+
+    def solve(self, projected: Array) -> Array:
+        return self._whitener @ (self._whitener.T @ projected)
 
     def project(self, values: Array) -> Array:
         return self.blocks.features.T @ (self.blocks.weights[:, None] * values).astype(np.float32)
@@ -52,10 +61,8 @@ class Ridge:
 
     def own_pull(self, residual: Array, units: Array) -> Array:
         """How far each row's own unit moved its fitted value."""
-        features, weights = self.blocks.features, self.blocks.weights
-        return own_influence(
-            self.expand(self.inverse), features, weights * residual, weights, units
-        )
+        whitened, weights = self.expand(self._whitener), self.blocks.weights
+        return own_influence(whitened, weights * residual, weights, units)
 
 
 @dataclass(frozen=True)
@@ -203,7 +210,7 @@ class JointModel:
         moments = both.T @ (weights[:, None] * both)
         if ridge is not None:
             projected = ridge.project(both)
-            ridge_coef = ridge.inverse @ projected
+            ridge_coef = ridge.solve(projected)
             moments -= projected.T @ ridge_coef
 
         def equation(at: list[int], of: list[int], classes: bool) -> Equation:

@@ -8,9 +8,10 @@ import numpy as np
 import torch
 from scipy.special import logit
 from torch import Tensor, nn
+from torch.nn import functional
 
 from dowhy_text.arrays import Array
-from dowhy_text.channels.spans import SpanGates, shares_of
+from dowhy_text.channels.spans import SpanGates, shares_of, standardised
 from dowhy_text.inputs.sample import Sample
 from dowhy_text.neural import objective
 from dowhy_text.neural.training import to_tensor, weights_of
@@ -89,7 +90,7 @@ class Selectors(nn.Module):
         return [{"params": [own], "lr": rates[name]} for name, own in self.own.items()]
 
     def standard(self, states: Tensor) -> Tensor:
-        return (states.to(self.device).float() - to_tensor(self.centre, self.device)) / self.scale
+        return standardised(states, self.centre, self.scale, self.device)
 
     def frozen(self, rows: Array) -> Tensor:
         spans = self.corpus.spans
@@ -101,7 +102,8 @@ class Selectors(nn.Module):
         at, places = self.corpus.spans.of(self.documents[rows])
         owners = to_tensor(places, self.device)
         sizes = to_tensor(self.corpus.spans.sizes[at], self.device)
-        both = states @ torch.cat([self.own["gate"], self.own["value"]], dim=1)
+        # In this layout the product and its gradient are five times as fast as with `@`.
+        both = functional.linear(states, torch.cat([self.own["gate"].T, self.own["value"].T]))
         logits, values = both.chunk(2, dim=1)
         logits = logits + self.own["bias"]
         added = shares_of(logits, sizes, owners, len(rows)) * values

@@ -21,18 +21,16 @@ def _with_unit_mates(features: Array, values: Array, units: Array) -> tuple[Arra
     return rows, (summing @ (features[rows] * values[rows, None].astype(features.dtype)))[codes]
 
 
-def own_influence(
-    solved: Array, design: Array, score: Array, curvature: Array, units: Array
-) -> Array:
-    """How far a row's own unit moved its prediction. `solved @ design.T` is X H^-1 X'.
+def own_influence(whitened: Array, score: Array, curvature: Array, units: Array) -> Array:
+    """How far a row's own unit moved its prediction. `whitened @ whitened.T` is X H^-1 X'.
 
     Exact for a linear model whose units are single rows or copies of one; otherwise first-order.
     """
-    spread = np.einsum("ij,ij->i", solved, design)
+    spread = np.einsum("ij,ij->i", whitened, whitened)
     pull, leverage = spread * score, spread * curvature
     for total, values in ((pull, score), (leverage, curvature)):
-        rows, sums = _with_unit_mates(design, values, units)
-        total[rows] = np.einsum("ij,ij->i", solved[rows], sums)
+        rows, sums = _with_unit_mates(whitened, values, units)
+        total[rows] = np.einsum("ij,ij->i", whitened[rows], sums)
     return pull / np.maximum(1 - leverage, 0.01)
 
 
@@ -60,7 +58,7 @@ class Fit:
     def left_out(self, units: Array) -> Array:
         """Each row's linear predictor had its unit been left out."""
         whitened = solve_triangular(self.factor, self.design.T, trans="T", check_finite=False).T
-        return self.linear - own_influence(whitened, whitened, self.score, self.curvature, units)
+        return self.linear - own_influence(whitened, self.score, self.curvature, units)
 
 
 def fit_regression(

@@ -9,10 +9,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg import lapack
+from joblib import delayed
 from scipy.optimize import nnls
 
 from dowhy_text.arrays import Array
+from dowhy_text.parallel import side_by_side
+from dowhy_text.threads import one_torch_thread
 
 MAX_STEPS, SETTLED = 12, 0.5  # the squared z-score of a step that is too small to take
 NOISE_STEP = 0.3  # the most that the noise may fall in a step: Newton's method overshoots
@@ -21,15 +23,20 @@ LEAST_NOISE = 0.05  # of the variance, which keeps the inverses sound in single 
 Block = tuple[Array, list[Array]]  # its rows, and its part of each kernel
 
 
+@one_torch_thread()
 def _inverse(kernels: Sequence[Array], variances: Array) -> Array:
+    import torch  # whose factorisations, unlike scipy's, let other threads run
+
     matrix = sum(np.float32(v) * kernel for v, kernel in zip(variances[:-1], kernels, strict=True))
     assert isinstance(matrix, np.ndarray)
     matrix.flat[:: len(matrix) + 1] += variances[-1]
-    factor = lapack.spotrf(matrix.T, lower=True, overwrite_a=True)[0]
-    lower = lapack.spotri(factor, lower=True, overwrite_c=True)[0]
-    inverse = lower + lower.T
-    inverse.flat[:: len(inverse) + 1] /= 2
-    return inverse
+    factor = torch.linalg.cholesky_ex(torch.from_numpy(matrix.T))[0]
+    return torch.cholesky_inverse(factor).numpy().T
+
+
+def _inverses(blocks: list[Block], variances: Array) -> list[Array]:
+    tasks = [delayed(_inverse)(kernels, variances) for _, kernels in blocks]
+    return side_by_side(tasks)
 
 
 @dataclass(frozen=True)
@@ -53,8 +60,7 @@ class Components:
         """With one kernel's variance counted as noise."""
         variances = self.variances.copy()
         variances[[kernel, -1]] = 0, variances[kernel] + variances[-1]
-        inverses = [_inverse(kernels, variances) for _, kernels in self.blocks]
-        return replace(self, variances=variances, inverses=inverses)
+        return replace(self, variances=variances, inverses=_inverses(self.blocks, variances))
 
     def noise_weights(self, values: Array) -> Array:
         """Weights whose product with any variable estimates its noise's covariance with `values`.
@@ -74,8 +80,8 @@ class Components:
         there were no noise. No pair of rows says anything about that part."""
         tiny = 1e-3 * self.variances[:-1].sum()
         left = np.zeros(2)
-        for (_, kernels), inverse in zip(self.blocks, self.inverses, strict=True):
-            exact = _inverse(kernels, np.r_[self.variances[:-1], tiny])
+        noiseless = _inverses(self.blocks, np.r_[self.variances[:-1], tiny])
+        for exact, inverse in zip(noiseless, self.inverses, strict=True):
             left += [
                 np.sum(1 / exact.diagonal() - tiny),
                 np.sum(1 / inverse.diagonal() - self.variances[-1]),
@@ -88,7 +94,7 @@ def fit_components(blocks: list[Block], fixed: Array, outcome: Array) -> Compone
     n_kernels, total = len(blocks[0][1]), float(outcome.var()) + 1e-12
     variances = total * np.r_[np.full(n_kernels, 0.4 / n_kernels), 0.6]
     for _ in range(MAX_STEPS):
-        inverses = [_inverse(kernels, variances) for _, kernels in blocks]
+        inverses = _inverses(blocks, variances)
         fit = Components(blocks, fixed, variances, np.eye(n_kernels + 1), inverses)
         solved = fit.solve(outcome[:, None])[:, 0].astype(np.float32)
         information, score = 1e-6 / total**2 * np.eye(n_kernels + 1), np.zeros(n_kernels + 1)

@@ -16,7 +16,7 @@ UNSPACED_SCRIPTS = r"\p{Han}\p{Hiragana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 @dataclass(frozen=True)
 class TextRules:
     repair: bool  # whether to undo HTML entities and mojibake
-    token: str  # a verbose pattern for the `regex` package, which ignores case
+    token: str  # a verbose pattern for the `regex` package, on case-folded text
     marks: str  # a pattern for the tokens that are signs, and not words
     respellings: tuple[tuple[str, str], ...]  # within a token
     pauses: str  # tokens that end a phrase

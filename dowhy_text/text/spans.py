@@ -29,7 +29,7 @@ from dowhy_text.threads import one_torch_thread
 # Saved gates were trained on spans and windows of these sizes, in pieces, so they are part of the
 # file format. A document of several windows has spans twice as long, which halves their memory.
 SPAN, WINDOW = 6, 126
-PIECES_PER_TASK = {"cpu": 16_000, "cuda": 500_000}
+PIECES_PER_TASK = {"cpu": 6_000, "cuda": 500_000}
 
 Window = tuple[Array, Array]  # its pieces, and the sizes of its spans
 
@@ -130,13 +130,16 @@ class Spans:
             distinct = sorted(
                 dict(zip(keys, windows, strict=True)).items(), key=lambda w: len(w[1][0])
             )
-            size = PIECES_PER_TASK[resolve_device(self.reading.device).type]
+            kind = resolve_device(self.reading.device).type
+            size = PIECES_PER_TASK[kind]
             task_of = np.cumsum([len(own[0]) for _, own in distinct]) // size
             tasks = [
                 delayed(_encode)(self.reading, [distinct[w][1] for w in own])
                 for own in np.split(np.arange(len(distinct)), np.flatnonzero(np.diff(task_of)) + 1)
             ]
-            results = run_tasks(tasks, n_jobs, "Reading" if progress else None)
+            results = run_tasks(
+                tasks, n_jobs, "Reading" if progress else None, len(tasks) if kind == "cpu" else 1
+            )
             parts = (own for result in results for own in result)
             found = dict(zip((key for key, _ in distinct), parts, strict=True))
             self._states = np.concatenate([found[key] for key in keys])

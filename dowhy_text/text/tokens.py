@@ -30,8 +30,9 @@ _SPACE_IN_UNSPACED = regex.compile(
 
 
 @cache
-def token_pattern(rules: TextRules) -> regex.Pattern[str]:
-    return regex.compile(rules.token, regex.VERBOSE | regex.V1 | regex.IGNORECASE)
+def token_pattern(rules: TextRules, any_case: bool = False) -> regex.Pattern[str]:
+    """For text in its `plain_form`, unless `any_case`, which is a third as fast."""
+    return regex.compile(rules.token, regex.VERBOSE | regex.V1 | regex.IGNORECASE * any_case)
 
 
 @cache
