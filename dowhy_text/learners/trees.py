@@ -21,6 +21,7 @@ from dowhy_text.inputs.sample import Sample
 from dowhy_text.learners.base import Attempt, Learner, Predictor, Target
 from dowhy_text.learners.blend import MARGIN, blended, loss_of
 from dowhy_text.learners.flexible import in_each_arm, inner_folds, input_names, inputs_of
+from dowhy_text.learners.prognosis import PROGNOSIS, prognosis
 from dowhy_text.selection.select import Selection
 from dowhy_text.stats.links import Link
 from dowhy_text.stored import stored
@@ -75,7 +76,10 @@ class OutcomeTrees(Learner):
     n_arms: int
 
     def predict(self, design: Design) -> Array:
-        start = self.level if self.start is None else self.link.linear(self.start.predict(design))
+        start: Array | float = self.level
+        if self.start is not None:
+            outcomes = self.start.predict(design)
+            start, design = self.link.linear(outcomes), design | prognosis(outcomes)
         inputs = in_each_arm(design, self.forest.names, self.n_arms)
         return self.link.mean(start + self.forest.raw(inputs).reshape(self.n_arms, -1).T)
 
@@ -93,6 +97,9 @@ class OutcomeTrees(Learner):
         level = float(link.linear(np.array(np.average(sample.y, weights=sample.weights))))
         start = np.full(len(sample), level) if on is None else link.linear(on.held_out)
         task = {"objective": "binary" if link.logistic else "l2"}
+        if on is not None and not on.predictor.columns.intersection(design.named(Role.RIDGE)):
+            # One cut in a sum of steps is a score's threshold. A ridge would leak each outcome.
+            design, names = design | prognosis(on.predictor.predict(design)), [*names, PROGNOSIS]
         inputs = inputs_of(design, names, sample.indicators)
         texts, held_out = _boost(sample, "outcome", inputs, sample.y, start, task, link.mean)
         trees = cls(on.predictor if on else None, level, Forest(names, texts), link, sample.n_arms)

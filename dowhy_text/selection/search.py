@@ -15,6 +15,7 @@ from dowhy_text.arrays import Array
 from dowhy_text.channels.design import Column, Design, Role
 from dowhy_text.selection.candidates import Candidates
 from dowhy_text.selection.joint_model import RIDGE_THRESHOLD, JointModel
+from dowhy_text.selection.partners import best_partnership
 from dowhy_text.stats.regression import surprise
 
 # Limits on the work. Text that needs more is diffuse, which is the ridge's job.
@@ -80,9 +81,10 @@ def search_concepts(
     candidates: Candidates,
     revise: Callable[[JointModel], JointModel],
     narrow: Callable[[Search], Search],
+    pair: Callable[[Search], Search],
 ) -> Search:
     """Between rounds, `narrow` gives concepts their exceptions, and `revise` adds and drops the
-    model's other terms."""
+    model's other terms. When all else has settled, `pair` may found a concept with a product."""
     search = Search(model, candidates)
     for _ in range(MAX_ROUNDS):
         pruned = _prune(narrow(_grow(search, _screen(search))))
@@ -94,9 +96,18 @@ def search_concepts(
         elif settled and model.best_ridge[1] > RIDGE_THRESHOLD:
             model, settled = model.with_best_ridge(), False
         search = replace(pruned, model=model)
-        if settled:
+        if settled and (search := pair(search)).model is model:
             break
     return search
+
+
+def with_partnership(search: Search) -> Search:
+    found = best_partnership(search.model, search.candidates)
+    if found is None or (found[0], None) in search.taken:
+        return search
+    search = _join(search, found[0], None)
+    term = tuple(sorted([[*search.concepts][-1], found[1]]))
+    return replace(search, model=search.model.with_term(term))
 
 
 def _screen(search: Search) -> Array:

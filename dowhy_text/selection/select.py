@@ -15,7 +15,7 @@ from dowhy_text.selection.exceptions import find_exceptions
 from dowhy_text.selection.instruments import find_instruments, suspect_columns, without
 from dowhy_text.selection.joint_model import JointModel
 from dowhy_text.selection.log_scale import on_log_scale
-from dowhy_text.selection.search import Search, members, search_concepts
+from dowhy_text.selection.search import Search, members, search_concepts, with_partnership
 from dowhy_text.selection.terms import revise_terms
 
 
@@ -60,6 +60,7 @@ def select(
     """Choose from a standardised sample. If `doubt_table`, its columns too can be instruments."""
     revise = (lambda model: model) if "terms" in off else revise_terms
     narrow = (lambda search: search) if "exceptions" in off else find_exceptions
+    pair = (lambda search: search) if off & {"partners", "terms"} else with_partnership
 
     def instruments_of(model: JointModel, concepts: list[str]) -> list[str]:
         suspects = suspect_columns(model, doubt_table)
@@ -73,10 +74,14 @@ def select(
 
     candidates = Candidates.of(corpus, sample)
     search = search_concepts(
-        revise(model) if len(model.terms) > sample.n_arms else model, candidates, revise, narrow
+        revise(model) if len(model.terms) > sample.n_arms else model,
+        candidates,
+        revise,
+        narrow,
+        pair,
     )
     if "log scale" not in off and (logged := on_log_scale(search.model)) is not None:
-        search = search_concepts(replace(model, sample=logged), candidates, revise, narrow)
+        search = search_concepts(replace(model, sample=logged), candidates, revise, narrow, pair)
 
     instruments = instruments_of(search.model, list(search.concepts))
     full, phrases = search.model, None
