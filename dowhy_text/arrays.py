@@ -1,4 +1,4 @@
-"""Array types, and the two sparse constructions that every layer needs."""
+"""Array types, and the few constructions that every layer needs."""
 
 from __future__ import annotations
 
@@ -16,6 +16,12 @@ def tally(rows: Array, columns: Array, shape: tuple[int, int]) -> Sparse:
     """How often each (row, column) pair occurs."""
     ones = np.ones(len(rows), np.float32)
     return sparse.csr_array((ones, (rows.astype(np.int32), columns.astype(np.int32))), shape=shape)
+
+
+def distinct(*positions: Array) -> Array:
+    """The sorted union of some runs that are each sorted: many times as fast as numpy's."""
+    joined = np.sort(np.concatenate(positions), kind="stable")
+    return joined[np.diff(joined, prepend=joined[:1] - 1) > 0]
 
 
 def presence(counts: Sparse) -> Sparse:

@@ -23,7 +23,7 @@ BATCH, DISTANCE_ROWS = 384, 96  # the distances' cost is quadratic
 STEPS_PER_EPOCH, MAX_EPOCHS, COOLING_EPOCHS = 15, 8, 5
 RATE, DECAY = 0.015, 0.3
 # The discriminator must stay ahead, or fooling it means nothing.
-DISCRIMINATOR_STEPS, DISCRIMINATOR_RATE = 2, 0.02
+DISCRIMINATOR_RATE = 0.08
 MOMENTUM = (0.5, 0.99)  # low, as is usual in adversarial games
 
 
@@ -85,12 +85,11 @@ def train_representation(
     if not game.played:
         return network
     discriminator = perceptron([WIDTH + sample.n_arms, HIDDEN, sample.n_arms], rng).to(device)
-    optimiser = torch.optim.AdamW(
-        network.parameters(), RATE, MOMENTUM, weight_decay=DECAY, fused=True
-    )
-    adversary = torch.optim.Adam(
-        discriminator.parameters(), DISCRIMINATOR_RATE, MOMENTUM, fused=True
-    )
+    players = [
+        {"params": network.parameters(), "lr": RATE, "weight_decay": DECAY},
+        {"params": discriminator.parameters(), "lr": DISCRIMINATOR_RATE, "weight_decay": 0},
+    ]
+    optimiser = torch.optim.AdamW(players, betas=MOMENTUM, fused=True)
     data = inputs, sample.y, sample.arms, sample.indicators, outcome_classes(sample)
     x, outcome, arms, indicators, classes = (to_tensor(part, device) for part in data)
     held_out = sample.validation_rows(rng)
@@ -106,27 +105,22 @@ def train_representation(
             factual, outcome[rows], sample.outcome.binary, noise=0.5
         ).mean()
 
-    def player_loss(z: Tensor, pseudo: Tensor, rows: Tensor) -> Tensor:
-        """Equation 4. The pseudo-outcomes only condition the discriminator: were they to learn
-        from it too, they would fool it by forgetting the confounders."""
-        few = rows[:DISTANCE_ROWS]
+    def game_loss(rows: Tensor) -> Tensor:
+        """Equation 4, and the discriminator's own loss. The pseudo-outcomes only condition it: were
+        they to learn from it too, they would fool it by forgetting the confounders."""
+        (z, pseudo), few = network(x[rows]), rows[:DISTANCE_ROWS]
         distance = group_distance(z[:DISTANCE_ROWS], arms[few], classes[few])
-        fooled = discriminator_loss(z, pseudo.detach(), rows)
-        return (
-            fit_loss(pseudo, rows)
-            + game.distance_weight * distance
-            - game.adversary_weight * fooled
-        )
+        # The same values, with their gradient reversed, so that one step moves both sides.
+        opposed = torch.lerp(z.detach(), z, -game.adversary_weight)
+        fooled = discriminator_loss(opposed, pseudo.detach(), rows)
+        return fit_loss(pseudo, rows) + game.distance_weight * distance + fooled
 
     def epochs(rates: Iterable[float]) -> Iterator[None]:
         for rate in rates:
             optimiser.param_groups[0]["lr"] = rate
             draws = rng.choice(len(sample), (STEPS_PER_EPOCH, BATCH), p=chances / chances.sum())
             for rows in to_tensor(draws, device):
-                z, pseudo = network(x[rows])
-                for _ in range(DISCRIMINATOR_STEPS if game.adversary_weight else 0):
-                    descend(adversary, discriminator_loss(z.detach(), pseudo.detach(), rows))
-                descend(optimiser, player_loss(z, pseudo, rows))
+                descend(optimiser, game_loss(rows))
             yield
 
     validation = to_tensor(np.flatnonzero(held_out), device)

@@ -93,6 +93,9 @@ class Candidates:
         """Rows x some candidates, given in ascending order: ones where they occur."""
         phrases, families = pool[pool < self.n_phrases], pool[pool >= self.n_phrases]
         members = self.corpus.families.members[families - self.n_phrases]
-        members.resize((len(families), self.n_phrases))
-        parts = [self.present[phrases], presence(members @ self.present)]
-        return sparse.vstack(parts, format="csr").astype(float).T
+        starts = np.r_[np.arange(len(phrases)), len(phrases) + members.indptr].astype(np.int32)
+        places = np.r_[phrases, members.indices].astype(np.int32)
+        # Of the same types as `present`, which scipy would otherwise convert whole.
+        parts = np.ones(len(places), np.float32), places, starts
+        chosen = sparse.csr_array(parts, (len(pool), self.n_phrases))
+        return presence(chosen @ self.present).astype(float).T

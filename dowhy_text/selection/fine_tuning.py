@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,13 +12,14 @@ from torch import Tensor, nn
 from dowhy_text.arrays import Array
 from dowhy_text.channels.spans import SpanGates, in_batches, tuned_network
 from dowhy_text.inputs.sample import Sample
-from dowhy_text.neural.training import to_array, train
+from dowhy_text.neural.training import to_array, to_tensor, train
 from dowhy_text.selection.span_network import Selectors
 from dowhy_text.text.spans import pooled
 
 EPOCHS, PATIENCE, RATE, BATCH_ROWS = 3, 2, 1e-4, 16  # as is usual for small encoders
 HEAD_RATE_SHARE = 0.05  # of the selector's usual rates, as there are many more steps
-VALIDATION_SHARE = 0.125
+VALIDATION_SHARE = 0.1
+KEPT = 0.8  # of each weight's change: the last of what was learned is mostly the outcome's noise
 MAX_SPANS = 600  # in a step, which bounds its memory; a longer document is not trained on
 
 
@@ -33,6 +35,21 @@ def _rate(step: int, n_steps: int) -> float:
     return max(min(10 * (step + 1) / n_steps, 1.1 * (1 - step / n_steps), 1), 0)
 
 
+def _add_dropout(network: nn.Module, device: torch.device, rng: np.random.Generator) -> None:
+    """The encoder's own dropout, but from our seed, as torch's is shared by the whole process."""
+    generator = torch.Generator(device).manual_seed(int(rng.integers(2**62)))
+
+    def dropped(layer: Any, _: object, values: Tensor) -> Tensor:
+        if not torch.is_grad_enabled():
+            return values
+        draws = torch.rand(values.shape, generator=generator, device=device)
+        return values * (draws >= layer.p) / (1 - layer.p)
+
+    for layer in network.modules():
+        if isinstance(layer, nn.Dropout):
+            layer.register_forward_hook(dropped)
+
+
 def fine_tune(selector: Selectors, rng: np.random.Generator) -> tuple[SpanGates, Array]:
     """From a selector of one member. The scores are NaN in all but its held-out rows."""
     corpus, device, documents = selector.corpus, selector.device, selector.documents
@@ -46,6 +63,7 @@ def fine_tune(selector: Selectors, rng: np.random.Generator) -> tuple[SpanGates,
             "Keep the sections that matter, or drop fine_tune."
         )
     network = tuned_network(corpus, {}).to(device)
+    _add_dropout(network, device, rng)
     words = network.get_input_embeddings().weight
     layers = {name: own for name, own in network.named_parameters() if own is not words}
     trained = nn.ModuleList([selector, nn.ParameterList(layers.values())])
@@ -76,13 +94,22 @@ def fine_tune(selector: Selectors, rng: np.random.Generator) -> tuple[SpanGates,
 
     parts = [held_out[at] for at in in_batches(corpus, documents[held_out])]
 
-    def held_out_error() -> Tensor:
-        return torch.stack([selector.error(own, states(own)) for own in parts]).sum()
+    @torch.no_grad()
+    def held_out_scores() -> Tensor:
+        return torch.cat([selector.scores(own, states(own))[0][:, 0] for own in parts])
 
+    def held_out_error() -> Tensor:
+        """At the best slope and level, since the stack refits those."""
+        at = to_tensor(held_out, device)
+        both = torch.stack([held_out_scores(), selector.target[at]])
+        moments = both.cov(correction=0, aweights=selector.held_out[at, 0])
+        return -moments[0, 1] / (moments[0, 0] + 1e-9).sqrt()
+
+    start = [own.detach().clone() for own in trained.parameters()]
     train(trained, epochs(), held_out_error, PATIENCE, keep_start=True)
+    for own, before in zip(trained.parameters(), start, strict=True):
+        own.data.lerp_(before, 1 - KEPT)
     scores = np.full(len(documents), np.nan)
-    with torch.no_grad():
-        for own in parts:
-            scores[own] = to_array(selector.scores(own, states(own))[0])[:, 0]
+    scores[held_out] = to_array(held_out_scores())
     weights = {name: own.detach().half().cpu().numpy() for name, own in layers.items()}
     return selector.channel(weights), scores

@@ -113,15 +113,29 @@ class Equation:
         """The terms' columns, and the ridge's part as one more for each target."""
         return np.hstack([self.matrix, self.unexplained - self.residual])
 
+    @cached_property
+    def _screened(self) -> tuple[Array, Array]:
+        """What `gain` sums over a candidate's values, and over their squares."""
+        weights = self.weights[:, None]
+        values = np.multiply(weights, np.hstack([self.matrix, self.standard]), order="C")
+        return values, np.hstack([weights, weights * self.standard**2])
+
     def gain(self, candidates: Array, squares: Array) -> Array:
         """Nats gained by adding each candidate column, dense or sparse, to this equation."""
-        weights = self.weights.astype(candidates.dtype)[:, None]
-        overlap = candidates.T @ (weights * self.matrix.astype(candidates.dtype))
-        size = squares.T @ weights[:, 0]
+        n_terms = len(self.terms)
+        # Where a candidate's rows are noisier than the rest, it is judged by their noise.
+        of_values, of_squares = self._screened
+        sums, of_squares = (
+            own.T @ values.astype(own.dtype, copy=False)
+            for own, values in ((candidates, of_values), (squares, of_squares))
+        )
+        overlap, totals, size, noise = (
+            sums[:, :n_terms],
+            sums[:, n_terms:],
+            of_squares[:, 0],
+            of_squares[:, 1:],
+        )
         novel = size - np.einsum("ij,ij->i", overlap @ self.covariance, overlap)
-        totals = candidates.T @ (weights * self.standard).astype(candidates.dtype)
-        # Where a candidate's rows are noisier than the rest, judge it by their noise.
-        noise = squares.T @ (weights * self.standard**2).astype(candidates.dtype)
         noise = (noise - totals**2 / np.maximum(novel, 1)[:, None]) / np.maximum(size, 1)[:, None]
         variance = np.maximum(novel, 0.5 + MIN_NOVELTY * size)[:, None] * np.maximum(noise, 1)
         return surprise(totals, variance, self.skew).sum(axis=1)

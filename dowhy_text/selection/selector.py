@@ -48,7 +48,7 @@ SURE, LIKELY = 8.0, 3.0  # the logits at which the search's phrases start, at mo
 
 # Training starts near its end, so it is short. Each rate suits the scale of its parameter.
 STEPS_PER_EPOCH, MAX_EPOCHS, PATIENCE = 4, 10, 2
-LEAST_TO_TEACH = 4  # words in a concept; with fewer, there is little to wait for
+LEAST_TO_TEACH = 4  # words in a concept; with fewer, one epoch learns what there is
 RATES = {"offset": 0.15, "bias": 0.1, "direction": 0.05, "likeness": 0.02}
 HEAD_RATE = 0.003
 DIRECTION_DECAY = 0.05  # a prior under which a direction moves a logit by about 3
@@ -214,10 +214,11 @@ def train_selector(
 
     groups = [{"params": [p], "lr": RATES.get(name, HEAD_RATE)} for name, p in network.items()]
     optimiser = torch.optim.Adam(groups, fused=True)
+    teaches = max(map(len, anchors.vectors)) >= LEAST_TO_TEACH
 
     def epochs() -> Iterator[None]:
         bandwidth = None
-        for _ in range(MAX_EPOCHS):
+        for _ in range(MAX_EPOCHS if teaches else 1):
             noises, subsets = on_device(
                 rng.logistic(size=(STEPS_PER_EPOCH, len(pairs.phrases))),
                 rng.choice(np.flatnonzero(~held_out), (STEPS_PER_EPOCH, HSIC_ROWS)),
@@ -238,8 +239,7 @@ def train_selector(
                 descend(optimiser, loss)
             yield
 
-    teaches = max(map(len, anchors.vectors)) >= LEAST_TO_TEACH
-    train(network, epochs(), held_out_loss, PATIENCE if teaches else 1)
+    train(network, epochs(), held_out_loss, PATIENCE)
 
     # Their work of stopping done, the held-out rows add their evidence to the trained gates.
     before = to_array(prior())

@@ -83,6 +83,10 @@ class Corpus(Finder):
         return tally(self.tokens.owners[real], self.ids[real], (len(self), len(self.words)))
 
     @cached_property
+    def _by_word(self) -> sparse.csc_array:
+        return self.counts.tocsc()
+
+    @cached_property
     def word_totals(self) -> Array:
         return self.counts.sum(axis=1)
 
@@ -125,7 +129,7 @@ class Corpus(Finder):
     def mentions(self, keys: Sequence[str]) -> Sparse:
         """Documents x keys: how often each phrase occurs, whether or not it recurs here."""
         is_word = np.array([key in self.index for key in keys], bool)
-        words = self.counts[:, [self.index[key] for key in keys if key in self.index]].tocoo()
+        words = self._by_word[:, [self.index[key] for key in keys if key in self.index]].tocoo()
         others = np.flatnonzero(~is_word)
         positions, numbers = self.occurrences([keys[i] for i in others.tolist()])
         rows = np.r_[words.row, self.tokens.owners[positions]]

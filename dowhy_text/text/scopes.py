@@ -20,7 +20,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from dowhy_text.arrays import Array, Sparse, presence, tally
+from dowhy_text.arrays import Array, Sparse, distinct, presence, tally
 from dowhy_text.text.rules import TextRules
 from dowhy_text.text.tokens import FIRST_WORD, NEXT_COLUMN, PAUSE, STOP, Tokens, starts_of
 
@@ -87,11 +87,11 @@ class Scopes:
 
     @cached_property
     def _line_ends(self) -> Array:
-        return np.union1d(self._sentence_ends, self.tokens.line_starts - 1)
+        return distinct(self._sentence_ends, self.tokens.line_starts - 1)
 
     @cached_property
     def _clause_ends(self) -> Array:
-        return np.union1d(self._line_ends, np.flatnonzero(self.tokens.ids == PAUSE))
+        return distinct(self._line_ends, np.flatnonzero(self.tokens.ids == PAUSE))
 
     @property
     def has_lines(self) -> bool:
@@ -119,7 +119,7 @@ class Scopes:
         ids, lines = tokens.ids, tokens.line_starts
         firsts = np.r_[0, np.cumsum(tokens.lengths)[:-1], np.flatnonzero(ids == NEXT_COLUMN)]
         breaks = np.flatnonzero((ids < FIRST_WORD) | tokens.is_mark[ids])
-        clauses = np.union1d(breaks + 1, np.r_[0, lines])
+        clauses = distinct(breaks + 1, np.r_[0, lines])
         colons = np.flatnonzero(self._is(":"))
         ends = np.r_[colons, lines]
         starts = clauses[np.maximum(np.searchsorted(clauses, ends, "right") - 1, 0)]
@@ -189,9 +189,9 @@ class Scopes:
                 places, own = self.cues(positions, kind)
                 owners.append(own)
                 codes.append(self.tokens.ids[places].astype(np.int64) * len(KINDS) + number)
-        columns, distinct = pd.factorize(np.concatenate(codes))
-        shape = len(positions), len(distinct)
-        return presence(tally(np.concatenate(owners), columns, shape)), distinct
+        columns, found = pd.factorize(np.concatenate(codes))
+        shape = len(positions), len(found)
+        return presence(tally(np.concatenate(owners), columns, shape)), found
 
     def enders(self, positions: Array, cue: str) -> tuple[Array, Array]:
         """The id of each word between a position and the `cue` before it, and whose it is."""

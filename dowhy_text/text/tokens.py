@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import unicodedata
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
-from itertools import chain
+from itertools import chain, count
 
 import ftfy
 import numpy as np
@@ -20,6 +21,7 @@ from dowhy_text.text.spelling import tidy, without_accents
 PAUSE, STOP, NEXT_COLUMN, FIRST_WORD = 0, 1, 2, 3
 
 _LINE_BREAK = "\x02"  # in a document's plain form, which is otherwise on one line
+_END = "END"  # of a document: no plain form has capitals
 # Mojibake turns each character into two or more from the alphabets and symbols before CJK.
 _GARBLED = regex.compile("[\x80-\u2e7f]{2}|&")
 
@@ -56,7 +58,10 @@ def readable(text: str, rules: TextRules) -> str:
 
 def plain_form(text: str, rules: TextRules) -> str:
     """One spelling for every letter case, Unicode form and run of spaces."""
-    lines = (" ".join(line.split()) for line in readable(text, rules).casefold().splitlines())
+    text = readable(text, rules).casefold()
+    if "  " not in text and text.isprintable():  # which no line break or other space is
+        return text.strip()
+    lines = (" ".join(line.split()) for line in text.splitlines())
     return f" {_LINE_BREAK} ".join(filter(None, lines))
 
 
@@ -110,46 +115,35 @@ class Tokens:
         return np.repeat(np.arange(len(self.lengths), dtype=np.int32), self.lengths)
 
 
-class _Vocabulary(dict[str, list[int]]):
-    """Maps each space-delimited chunk to its ids, so the regex sees a chunk only once."""
-
-    def __init__(self, rules: TextRules) -> None:
-        super().__init__({_LINE_BREAK: [-1]})
-        self._rules, self._split = rules, token_pattern(rules).findall
-        self._ids = dict(_boundaries(rules))  # by token
-        self.index: dict[str, int] = {}
-        self.spellings = [""] * FIRST_WORD
-
-    def __missing__(self, chunk: str) -> list[int]:
-        if chunk.isascii() and chunk.isalpha():
-            ids = [self._ids.get(chunk) or self._id(chunk)]
-        elif chunk[-1] in ".," and chunk[:-1].isalnum():  # the commonest chunk of several tokens
-            ids = [*self[chunk[:-1]], self._ids[chunk[-1]]]
-        else:
-            ids = [self._ids[t] if t in self._ids else self._id(t) for t in self._split(chunk)]
-        self[chunk] = ids
-        return ids
-
-    def _id(self, token: str) -> int:
-        word = _vocabulary_form(token, self._rules)
-        word_id = self._ids[token] = self.index.setdefault(word, len(self.spellings))
-        if word_id == len(self.spellings):
-            self.spellings.append(token)
-        return word_id
+def _numbered(items: Iterable[str], first: Sequence[str] = ()) -> tuple[Array, list[str]]:
+    """A number for each item, in order of appearance after `first`; and the distinct items."""
+    numbers = defaultdict(count(len(first)).__next__, zip(first, count()))
+    return np.fromiter(map(numbers.__getitem__, items), np.int32), list(numbers)
 
 
 def tokenise(documents: Sequence[str], rules: TextRules) -> Tokens:
-    """Tokens of documents in their `plain_form`."""
-    vocabulary = _Vocabulary(rules)
-    runs = [
-        np.fromiter(
-            chain.from_iterable(map(vocabulary.__getitem__, f"{document} .".split())), np.int32
-        )
-        for document in documents
+    """Tokens of documents in their `plain_form`. The regex sees each distinct chunk only once."""
+    ended = (f"{document} {_END}".split() for document in documents)
+    codes, chunks = _numbered(chain.from_iterable(ended), [_END, _LINE_BREAK])
+    split, boundaries = token_pattern(rules).findall, _boundaries(rules)
+    parts = [["."], []] + [[c] if c.isascii() and c.isalpha() else split(c) for c in chunks[2:]]
+    token_codes, tokens = _numbered(chain.from_iterable(parts), list(boundaries))
+    tokens = tokens[len(boundaries) :]
+    word_codes, words = _numbered(_vocabulary_form(token, rules) for token in tokens)
+    first_written = np.unique(word_codes, return_index=True)[1].tolist()
+    chunk_ids = np.r_[list(boundaries.values()), word_codes + FIRST_WORD].astype(np.int32)[
+        token_codes
     ]
-    ids, ends = np.concatenate(runs), np.cumsum([len(run) for run in runs])
-    breaks = np.flatnonzero(ids < 0)
-    lengths = np.diff(ends - np.searchsorted(breaks, ends), prepend=0)
-    marks = np.array([False] * FIRST_WORD + [is_mark(word, rules) for word in vocabulary.index])
-    lines = np.unique(breaks - np.arange(len(breaks)))
-    return Tokens(ids[ids >= 0], lengths, lines, vocabulary.index, vocabulary.spellings, marks)
+
+    sizes = np.fromiter(map(len, parts), np.int32)
+    ends = np.cumsum(sizes[codes], dtype=np.int32)
+    at = np.repeat(np.cumsum(sizes, dtype=np.int32)[codes] - ends, sizes[codes])
+    at += np.arange(len(at), dtype=np.int32)
+    return Tokens(
+        chunk_ids[at],
+        np.diff(ends[codes == 0], prepend=0),
+        np.unique(ends[codes == 1]).astype(int),
+        dict(zip(words, count(FIRST_WORD))),
+        [""] * FIRST_WORD + [tokens[first] for first in first_written],
+        np.array([False] * FIRST_WORD + [is_mark(word, rules) for word in words]),
+    )
