@@ -165,6 +165,12 @@ class Contrast:
         effects = map(self.estimand.scale, self._arm_means(0), self._arm_means(1))
         return float(np.std([effect.value for effect in effects]))
 
+    @cached_property
+    def _error_without_overlap(self) -> float:
+        """The outcome model's own, where it alone speaks: a jackknife over the folds."""
+        moves = [self._moved_by(doubt) for doubt in self.fit.model_doubts]
+        return float(np.std(moves) * np.sqrt(len(moves) - 1)) if moves else 0.0
+
     @property
     def bias_by_side(self) -> Array:
         """How a bias of 1 in the effect lies in the two means: in the members outside each arm."""
@@ -185,8 +191,8 @@ class Contrast:
         clusters = self.fit.study.groups
         influence = score.influence + slope * self._left_by_instruments.influence
         error = self.scorings[0].standard_error(influence, clusters)
-        allowances = slope * self.allowance, slope * self._spread_between_repeats
-        error = float(np.linalg.norm([error, *allowances]))
+        others = self.allowance, self._spread_between_repeats, self._error_without_overlap
+        error = float(np.hypot(error, slope * np.linalg.norm(others)))
         n_clusters = None if clusters is None else int(clusters.max()) + 1
         return Inference(score.value, error, n_clusters)
 

@@ -21,13 +21,15 @@ from dowhy_text.estimation.scoring import Scorer, Scoring
 from dowhy_text.estimation.study import Study
 from dowhy_text.inputs.sample import Sample
 from dowhy_text.parallel import run_tasks
-from dowhy_text.stats.scores import bounded, effective_size
+from dowhy_text.stats.scores import FLOOR, bounded, effective_size
 from dowhy_text.text.hidden import Exclusions
 from dowhy_text.threads import one_blas_thread
 
 # The repeats that an effective size calls for. On simulated notes, a new draw of the folds moved
 # the estimate by a fifth of its standard error above 100 rows, and by up to a half below.
 AUTO_REPEATS = ((100, 1), (50, 3), (0, 5))
+UNCHECKED = 2 * FLOOR  # of an arm's share: a propensity this near the floor may truly be zero
+LEAST_UNCHECKED = 0.02  # of the rows: fewer cannot move an average
 
 
 class Recipe(Protocol):
@@ -103,6 +105,20 @@ class CrossFit:
             return None
         with one_blas_thread():
             return extrapolate(self.study.sample, self.predictions)
+
+    @cached_property
+    def model_doubts(self) -> Array:
+        """Models x rows x arms: how each fold's model departs from their mean, where a row's
+        propensity for the arm is too low for weights to check it. There may be no models."""
+        sample = self.study.sample
+        unchecked = self.predictions.propensity < UNCHECKED * sample.shares
+        if len(rows := np.flatnonzero(unchecked.any(axis=1))) < LEAST_UNCHECKED * len(sample):
+            return np.zeros((0, *unchecked.shape))
+        covariates, models = sample.covariates.take(rows), self.repeats[0].trained
+        outcomes = np.array([own.model.predict(covariates).outcome for own in models])
+        doubts = np.zeros((len(models), *unchecked.shape))
+        doubts[:, rows] = (outcomes - outcomes.mean(axis=0)) * unchecked[rows]
+        return doubts
 
     @cached_property
     def leaks(self) -> list[Leak]:
