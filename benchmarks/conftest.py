@@ -39,6 +39,18 @@ def documents(rows, length):
     return simulate(texts, phrases=words[300:305].tolist()).frame
 
 
+@cache
+def short_notes(rows):
+    """Distinct notes of about twelve words, nearly all of which the encoder knows."""
+    rng, words = np.random.default_rng(rows), vocabulary()[:20_000]
+    ranks = np.cumsum((np.arange(len(words)) + 3.0) ** -1.15)
+    picks = words[np.searchsorted(ranks, rng.random((rows, 16)) * ranks[-1])]
+    texts = [
+        " ".join(own[:size]) for own, size in zip(picks, rng.integers(8, 17, rows), strict=True)
+    ]
+    return simulate(texts, phrases=words[40:45].tolist()).frame
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _warm():
     hosts.warm_up()

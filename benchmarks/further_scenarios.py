@@ -88,6 +88,55 @@ def author_style():
     return replace(world, covariates=pd.DataFrame({"text": text}), propensity=propensity)
 
 
+def _named(names, rng, share):
+    """A product review that may end by naming one of many things."""
+    text = _reviews(2000)[0].text.str.split().str[:40].str.join(" ") + ". "
+    return text, rng.choice(names, len(text)), rng.random(len(text)) < share
+
+
+def _flagged(text, flag):
+    return World(text.to_frame("text"), expit(2.0 * flag - 0.8), 3.0 * flag, 3.0 * flag + 1)
+
+
+def rare_names_in_settings():
+    """One concept under 40 names, which count only under one heading."""
+    rng = np.random.default_rng(14)
+    names = ["".join(own) + "itis" for own in rng.choice(list("aeioubcdlmnrst"), (40, 5))]
+    text, name, named = _named(names, rng, 0.5)
+    own = rng.random(len(text)) < 0.5
+    mine, theirs = (pd.Series(np.where(named & side, name, "none")) for side in (own, ~own))
+    return _flagged(text + "\nMy own: " + mine + ".\nRelatives: " + theirs + ".", named & own)
+
+
+def rare_kindred_words():
+    """Sixty countries confound, most of them named only a few times."""
+    countries = """france germany italy spain portugal belgium austria poland sweden norway denmark
+    hungary romania greece russia finland bulgaria switzerland netherlands ukraine croatia serbia
+    slovakia slovenia estonia latvia lithuania iceland ireland albania turkey egypt morocco algeria
+    tunisia kenya nigeria ghana ethiopia uganda brazil argentina chile peru colombia venezuela
+    ecuador bolivia uruguay paraguay thailand vietnam indonesia malaysia pakistan bangladesh nepal
+    iran iraq syria"""
+    rng, names = np.random.default_rng(15), countries.split()
+    text, _, flag = _named(names, rng, 0.2)
+    name = rng.choice(names, len(text), p=(chance := 1 / np.arange(3, 63)) / chance.sum())
+    return _flagged(text + np.where(flag, name, ""), flag)
+
+
+def word_times_age():
+    """A word raises the outcome in the old, and lowers it in the young."""
+    text = _reviews(2000)[0]
+    age = np.random.default_rng(16).integers(30, 95, len(text))
+    level = mentions(text.text, "strings") * (age - 62) / 19
+    return World(text.assign(age=age), expit(1.2 * level), 2 * level, 2 * level + 1)
+
+
+def exponential_surface():
+    """As in IHDP: the controls' outcome is exponential in a sum of columns."""
+    x = np.random.default_rng(17).normal(size=(800, 8))
+    index, table = x.sum(axis=1) / 4, pd.DataFrame(x).add_prefix("x")
+    return World(table, expit(index), 3 * np.exp(index), 2 * index + 6)
+
+
 def german_words():
     text = corpus("german_news", 1028).text
     crime, money = (
@@ -126,6 +175,10 @@ FURTHER = {
         no_confounding,
         wordy_reviews,
         author_style,
+        rare_names_in_settings,
+        rare_kindred_words,
+        word_times_age,
+        exponential_surface,
         lda_reviews,
         lda_german,
     )

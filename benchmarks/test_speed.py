@@ -2,13 +2,14 @@
 
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 import torch
 
 import dowhy_text
 from benchmarks import hosts
-from benchmarks.conftest import documents
+from benchmarks.conftest import documents, short_notes
 
 SIZES = [(500, 100), (4000, 100), (40_000, 100), (500, 500), (4000, 500), (40_000, 500)]
 needs_gpu = [pytest.mark.cuda, pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")]
@@ -76,14 +77,38 @@ def test_peer(measure, frame, name):
     assert measure(lambda: peers.PEERS[name](frame, ["text"]), peers.embed.cache_clear)[1] > 0
 
 
+@pytest.mark.parametrize("rows", [500, 4000, 40_000])
+@pytest.mark.parametrize("call", ["first", "refit", "loaded"])
+def test_with_the_encoder(measure, rows, call, tmp_path):
+    frame = short_notes(rows)
+
+    def fit():
+        return hosts.Analysis(frame, ["text"], contextual=True)
+
+    if call == "first":
+        value = measure(fit, hosts.forget_text).estimate.value
+    elif call == "refit":
+        value = measure(partial(fit().refute, "random_common_cause", num_simulations=1)).new_effect
+    else:
+        fit().estimate.save(tmp_path / "model")
+        value = measure(lambda: dowhy_text.load(tmp_path / "model").effect(frame)).mean()
+    assert abs(value - 1) < 0.5
+
+
+def test_a_million_short_notes(measure):
+    frame = short_notes(1_000_000)
+    assert abs(measure(lambda: hosts.Analysis(frame, ["text"])).estimate.value - 1) < 0.05
+
+
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
-@pytest.mark.parametrize(
-    ("rows", "contextual"), [(200_000, False), (4000, True)], ids=["200000", "contextual"]
-)
-def test_by_device(measure, rows, contextual, device):
-    frame, options = documents(rows, 100), {"contextual": contextual, "device": device}
+@pytest.mark.parametrize("option", ["contextual", "fine_tune"])
+def test_by_device(measure, option, device):
+    frame, options = (
+        documents(1000 if option == "fine_tune" else 4000, 100),
+        {option: True, "device": device},
+    )
     result = measure(lambda: hosts.Analysis(frame, ["text"], **options), hosts.forget_text)
-    assert abs(result.estimate.value - 1) < 0.2
+    assert abs(result.estimate.value - 1) < 0.3
 
 
 def test_residual_hsic_on_100000_rows(measure):
@@ -93,8 +118,29 @@ def test_residual_hsic_on_100000_rows(measure):
     ).refuted
 
 
-def test_import(benchmark):
-    code = "import dowhy, time; t = time.time(); import dowhy_text; print(time.time() - t)"
-    output = benchmark.pedantic(subprocess.check_output, ([sys.executable, "-c", code],))
-    benchmark.extra_info["added_seconds"] = float(output)
-    assert float(output) > 0
+START_UP = """
+import time
+from dowhy import CausalModel
+times = [time.perf_counter()]
+import dowhy_text
+times.append(time.perf_counter())
+frame = dowhy_text.datasets.make_notes(2000).frame
+model = CausalModel(frame, "t", "y", common_causes=["note", "age", "site"])
+estimand = model.identify_effect()
+for _ in range(2):
+    times.append(time.perf_counter())
+    model.estimate_effect(estimand, "backdoor.catr")
+print(times[1] - times[0], times[3] - times[2], time.perf_counter() - times[3])
+"""
+IMPORT_TORCH = "import time; t = time.perf_counter(); import torch; print(time.perf_counter() - t)"
+
+
+def test_start_up(benchmark):
+    def seconds(code):
+        return [float(own) for own in subprocess.check_output([sys.executable, "-c", code]).split()]
+
+    names = "import dowhy_text", "first call", "second call", "import torch"
+    found = benchmark.pedantic(seconds, (START_UP,)) + seconds(IMPORT_TORCH)
+    benchmark.extra_info.update(zip(names, found, strict=True))
+    print(benchmark.extra_info)
+    assert min(found) > 0

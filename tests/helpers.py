@@ -6,7 +6,9 @@ import pytest
 from dowhy import CausalModel
 from scipy.special import expit
 
+from dowhy_text import CATR
 from dowhy_text.methods.base import Method
+from dowhy_text.text.corpus import Corpus
 
 DEFAULTS = {}  # conftest puts the tiny encoder here
 CONFOUNDERS = ["note", "age", "site"]
@@ -51,6 +53,14 @@ class Analysis:
 
 def estimate(frame, *args, **options):
     return Analysis(frame, *args, **options).estimate
+
+
+def corpus_of(texts, encoder, **options):
+    return Corpus(list(texts), CATR(encoder=encoder, device="cpu", **options).reading())
+
+
+def states_of(corpus):
+    return corpus.states.batch(np.arange(len(corpus)))[0]
 
 
 def without(*stages):

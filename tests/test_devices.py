@@ -11,6 +11,7 @@ from torch.overrides import TorchFunctionMode
 
 import dowhy_text
 from dowhy_text.neural import training
+from dowhy_text.neural.adam import Adam
 from dowhy_text.text import states
 from dowhy_text.text.corpus import Corpus
 from tests.helpers import estimate, filler
@@ -113,10 +114,8 @@ class HostReads(TorchFunctionMode):
 
 @MODES
 def test_no_training_step_reads_back_from_the_device(frame, monkeypatch, options):
-    reads, seen, step = HostReads(), [], torch.optim.Adam.step
-    monkeypatch.setattr(
-        torch.optim.Adam, "step", lambda self: seen.append(reads.count) or step(self)
-    )
+    reads, seen, step = HostReads(), [], Adam.descend
+    monkeypatch.setattr(Adam, "descend", lambda *given: seen.append(reads.count) or step(*given))
     with reads:
         estimate(frame[:600], n_folds=2, device="cpu", **options)
     assert len(seen) > 20 and reads.count > 0

@@ -1,15 +1,11 @@
 """Checkpoints of every kind, the hub's cache, and the modes that torch may be in."""
 
-import hashlib
 import json
-import pickle
 import shutil
 import socket
-import string
 import subprocess
 import sys
 import threading
-import tracemalloc
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -24,13 +20,11 @@ from safetensors.torch import load_file, save_file
 
 import dowhy_text
 from dowhy_text import CATR
-from dowhy_text.channels.phrases import Anchors
 from dowhy_text.text import encoders, hidden_states, plain_bert, transformer
 from dowhy_text.text.checkpoint import cached_folder
-from dowhy_text.text.corpus import Corpus
 from dowhy_text.text.encoders import DEFAULT_ENCODER, EncoderId, load_encoder
 from tests.conftest import build_encoder
-from tests.helpers import estimate
+from tests.helpers import corpus_of, estimate, states_of
 
 FIXTURES = Path(__file__).parent / "fixtures"
 MASKED = FIXTURES / "masked_language"
@@ -49,14 +43,6 @@ def new_process():
     forget_encoders()
     yield
     forget_encoders()
-
-
-def corpus_of(texts, encoder, **options):
-    return Corpus(list(texts), CATR(encoder=encoder, device="cpu", **options).reading())
-
-
-def states_of(corpus):
-    return corpus.states.batch(np.arange(len(corpus)))[0]
 
 
 def altered(source, folder, change):
@@ -366,36 +352,3 @@ def test_the_callers_torch_modes_change_nothing(frame, options):
     for mode in (torch.no_grad, torch.inference_mode, float64_default):
         with mode():
             assert fit() == expected
-
-
-def test_word_vectors_take_far_less_room_than_a_table_of_them():
-    letters = np.random.default_rng(0).choice(list(string.ascii_lowercase), (150_000, 7))
-    corpus = corpus_of([" ".join(map("".join, letters))], DEFAULT_ENCODER)
-    table_bytes = len(corpus.words) * 384 * 4
-    tracemalloc.start()
-    anchors = [corpus.vectors[np.arange(start, start + 12)] for start in range(10, 70, 12)]
-    likeness = Anchors(anchors, [[]] * len(anchors)).likeness(corpus)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < table_bytes / 2 and len(pickle.dumps(corpus.vectors)) < table_bytes / 8
-    some = corpus.vectors[:500]
-    np.testing.assert_allclose(
-        likeness[:500, 0, 0], (some @ anchors[0].T).max(1).clip(0), atol=1e-5
-    )
-
-
-def test_cache_paths_leave_room_within_the_limit_of_windows(encoder, tmp_path, monkeypatch):
-    written, rename = [], Path.replace
-    monkeypatch.setattr(Path, "replace", lambda old, new: written.append(old) or rename(old, new))
-    states_of(corpus_of(["likely gout"], encoder, cache_dir=tmp_path))
-    assert len(str(written[0])) - len(str(tmp_path)) <= 260 - 150
-
-
-@pytest.mark.parametrize("value", [7.0, np.inf])
-def test_cache_folders_of_0_1_are_read_unless_they_overflowed(encoder, tmp_path, value):
-    corpus = corpus_of(["likely gout"], encoder, cache_dir=tmp_path)
-    digest = hashlib.sha256(corpus.states.pieces[0].astype(np.int32).tobytes()).hexdigest()
-    (folder := tmp_path / corpus.reading.encoder.digest / digest[:2]).mkdir(parents=True)
-    save_file({"states": torch.full((3, 48), value).half()}, folder / f"{digest}.safetensors")
-    fresh = states_of(corpus_of(["likely gout"], encoder))
-    assert torch.equal(states_of(corpus), fresh if value == np.inf else torch.full((3, 48), value))

@@ -1,11 +1,16 @@
-"""Other processes and a Ray cluster give the numbers that one process gives."""
+"""Threads, other processes and a Ray cluster give the numbers that one process gives."""
+
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import joblib
 import numpy as np
 import pytest
+import torch
 from econml.dr import LinearDRLearner
 
-from dowhy_text import CATR, nuisance_models
+from dowhy_text import CATR, nuisance_models, parallel
 from dowhy_text.text.corpus import read_corpus
 from tests.conftest import build_encoder
 from tests.helpers import Analysis, estimate, topical
@@ -19,11 +24,29 @@ pytestmark = pytest.mark.xdist_group("processes")
     ids=str,
 )
 def test_worker_processes(frame, options):
-    parallel = estimate(frame[:600], n_folds=2, n_jobs=2, **options)
+    remote = estimate(frame[:600], n_folds=2, n_jobs=2, **options)
     read_corpus.cache_clear()
-    assert parallel.value == pytest.approx(
+    assert remote.value == pytest.approx(
         estimate(frame[:600], n_folds=2, **options).value, rel=1e-6
     )
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"method": "ctam"}, {"contextual": True}, {"fine_tune": True}], ids=str
+)
+def test_threads(options):
+    frame = topical(400)
+    alone = estimate(frame, n_folds=2, **options)
+    read_corpus.cache_clear()
+    try:
+        torch.set_num_threads(3)
+        filters = list(warnings.filters)
+        with mock.patch.object(parallel, "ThreadPoolExecutor", wraps=ThreadPoolExecutor) as pool:
+            together = estimate(frame, n_folds=2, **options)
+        assert pool.called and torch.get_num_threads() == 3 and warnings.filters == filters
+    finally:
+        torch.set_num_threads(1)
+    np.testing.assert_allclose(together.cate_estimates, alone.cate_estimates, rtol=1e-6)
 
 
 def test_refuter_workers_need_no_encoder(frame, tmp_path):
@@ -51,13 +74,13 @@ def cluster():
     ray.shutdown()
 
 
-def test_ray_through_joblib(cluster):
-    frame = topical(600)
+@pytest.mark.parametrize("options", [{}, {"fine_tune": True}], ids=str)
+def test_ray_through_joblib(cluster, options):
+    frame = topical(400)
     with joblib.parallel_config("ray"):
-        remote = estimate(frame, n_folds=2, n_jobs=2)
-    np.testing.assert_allclose(
-        remote.cate_estimates, estimate(frame, n_folds=2).cate_estimates, rtol=1e-6
-    )
+        remote = estimate(frame, n_folds=2, n_jobs=2, **options)
+    local = estimate(frame, n_folds=2, **options)
+    np.testing.assert_allclose(remote.cate_estimates, local.cate_estimates, rtol=1e-6)
 
 
 def test_ray_through_econml(cluster, encoder):

@@ -60,6 +60,13 @@ def terms():
     return result.diagnostics.fit.model["outcome RMSE"] < 1.04
 
 
+def partners():
+    """A word whose effect cancels over all rows."""
+    x = np.random.default_rng(1).normal(size=N)
+    frame = confounded(filler(N) + np.where(FLAG, " fall", ""), FLAG * x, 0, 2.0, 1.2).assign(x=x)
+    return abs(estimate(frame, n_folds=2).value - 1) < 0.2
+
+
 def log_scale():
     frame = confounded(filler(N) + np.where(FLAG, " sepsis", ""), FLAG, to_outcome=0.4)
     frame["t"] = np.arange(N) % 2  # so that only the outcome can show the word
@@ -118,8 +125,8 @@ def representation():
     return np.corrcoef(x[pairs.row, 0], x[pairs.match, 0])[0, 1] > 0.9
 
 
-STAGES = [search, selector, terms, log_scale, instruments, length, topics, extrapolation, numbers,
-          trees, link, representation]  # fmt: skip
+STAGES = [search, selector, terms, partners, log_scale, instruments, length, topics,
+          extrapolation, numbers, trees, link, representation]  # fmt: skip
 
 
 @pytest.mark.parametrize("check", STAGES, ids=lambda check: check.__name__)

@@ -15,6 +15,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from dowhy_text.estimation.folds import assign_folds
 from dowhy_text.inputs.treatment import Arms
 from dowhy_text.neural import objective
+from dowhy_text.neural.adam import Adam, Group
 from dowhy_text.stats import hsic, scores
 from dowhy_text.stats.regression import fit_regression
 from tests.helpers import estimate
@@ -141,3 +142,18 @@ def test_folds_keep_units_whole_and_spread_every_arm(seed, n_folds, grouped):
     counts = pd.crosstab(folds, codes)
     assert counts.shape == (n_folds, 3) and counts.min().min() > 0
     assert grouped or (counts.max() - counts.min()).max() <= 1
+
+
+@given(seeds, st.sampled_from([0.0, 0.3]))
+def test_adam_takes_the_steps_of_torchs_own(seed, decay):
+    start, inputs = torch.tensor(np.random.default_rng(seed).normal(size=(2, 4, 3))).float()
+    ours, theirs = (start.clone().requires_grad_() for _ in range(2))
+    optimiser = Adam(Group([ours], 0.1, decay))
+    reference = torch.optim.AdamW([theirs], 0.1, weight_decay=decay)
+    for _ in range(5):
+        optimiser.descend((ours.T.contiguous() @ inputs).square().sum(), longest=2.0)
+        reference.zero_grad()
+        (theirs.T @ inputs).square().sum().backward()
+        torch.nn.utils.clip_grad_norm_(theirs, 2.0)
+        reference.step()
+    torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=1e-4)

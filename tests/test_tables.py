@@ -31,6 +31,9 @@ TABLES = {
     "score": lambda: tabular(
         0.7 * ((X[:, :3] > 0.33).sum(axis=1) >= 2), 2, **dict(zip("abcd", X.T, strict=True))
     ),
+    "two of four": lambda: tabular(
+        (X > 0.3).sum(axis=1) >= 2, **dict(zip("abcd", X.T, strict=True))
+    ),
     "season": lambda: tabular(np.sin(DAY / 365.25 * 2 * np.pi) / 2, date=DATES),
     "weekday": lambda: tabular(DATES.dt.weekday.isin([0, 3]), date=DATES),
     "codes": lambda: tabular(np.sin(SITE**2) / 2, site=SITE + 200),
@@ -55,6 +58,21 @@ def test_three_way_interaction_with_text():
     frame = confounded(filler(N) + np.where(FLAG, " sepsis", ""), score)
     result = estimate(frame.assign(x=X[:, 0], ward=np.where(SITE % 2, "a", "b")))
     assert_near(result, 1, widest=0.075)
+
+
+def test_the_interval_allows_for_the_models_error_where_nobody_is_treated():
+    rng, frail = np.random.default_rng(3), X[:, 0] > 0.8
+    t, outside = (rng.random(N) < 0.4 * ~frail) * 1, []
+    frame = pd.DataFrame({"x": X[:, 0], "frail": frail, "t": t})
+    for seed in range(3):
+        y = np.random.default_rng(seed).normal(X[:, 0] + t * (1 + np.sin(2 * X[:, 0])))
+        contrast = estimate(frame.assign(y=y), text=None).contrast
+        sampling = contrast.score.influence.std() / np.sqrt(N)
+        outside.append(contrast.inference.std_error / sampling)
+    assert np.mean(outside) > 1.2
+    overlap = estimate(frame.assign(y=y), text=None, call={"target_units": "att"}).contrast
+    sampling = overlap.score.influence.std() / np.sqrt(N)
+    assert overlap.inference.std_error == pytest.approx(sampling, rel=0.01)
 
 
 def ripple(inputs):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -126,55 +126,58 @@ def _fitted(quantity: Quantity, values: Array, residuals: Array) -> Callable[[Ar
     return lambda own: basis(own) @ coef * ~np.isnan(own)[:, None]
 
 
+def _widening_gains(quantity: Quantity, values: Array, raw: Any, residuals: Array) -> Array:
+    """By candidate: the nats gained if its values stood in where the quantity has none."""
+    missing, fitted = np.isnan(values), _fitted(quantity, values, residuals)
+    filled = missing[raw.row] & (raw.data >= quantity.knots[0]) & (raw.data <= quantity.knots[-1])
+    shift = fitted(raw.data[filled]) - fitted(values[~missing]).mean(axis=0)
+    rest = residuals - residuals[missing].sum(axis=0) / max(missing.sum(), 1)
+    each = (shift * (rest[raw.row[filled]] - shift / 2)).sum(axis=1)
+    return np.bincount(raw.col[filled], each, raw.shape[1])
+
+
+def _preferences(candidates: _Candidates) -> Array:
+    """In nats. Of labels that serve equally, the longest word is the most telling."""
+    plainness = [
+        0.01 * max(map(len, own.split())) - 0.05 * (own[0] == "#") for own in candidates.labels
+    ]
+    return np.array(plainness) - 2 * (np.array(candidates.picks, str) != "first")
+
+
 def _find_quantities(sample: Sample, corpus: Corpus, decimal_mark: str) -> list[Quantity]:
     candidates = corpus.once("number candidates", partial(_list_candidates, corpus))
     documents, residuals = sample.covariates.documents, sample.crude_residuals
     scores, raw = candidates.scores[documents], candidates.values[documents].tocoo()
-    cost, found = COST + np.log(len(candidates.labels) + 1), dict[str, Quantity]()
-    # Of labels that serve equally, the longest word is the most telling.
-    plainness = [
-        0.01 * max(map(len, own.split())) - 0.05 * (own[0] == "#") for own in candidates.labels
-    ]
-    worth = np.array(plainness) - 2 * (np.array(candidates.picks, str) != "first")
-    included = [
-        label
-        for label in filter(is_number, corpus.reading.include)
-        if np.isfinite(quantity_values(corpus, [label], "first", decimal_mark)[documents]).any()
-    ]
-    most = MAX_QUANTITIES + len(included)
+    cost, worth = COST + np.log(len(candidates.labels) + 1), _preferences(candidates)
+
+    def values_of(labels: list[str], pick: str) -> Array:
+        return quantity_values(corpus, labels, pick, decimal_mark)[documents]
+
+    def with_other_names(labels: list[str], pick: str) -> tuple[Quantity, Array]:
+        """They join as long as they explain rows that lack it."""
+        quantity = Quantity.of(labels, pick, values := values_of(labels, pick))
+        if worth.size and len(labels) < MAX_LABELS:
+            gains = _widening_gains(quantity, values, raw, residuals) + worth
+            if gains.max() >= cost - 2 and (own := candidates.labels[gains.argmax()]) not in labels:
+                return with_other_names([*labels, own], pick)
+        return quantity, values
+
+    named = filter(is_number, corpus.reading.include)
+    included = [label for label in named if np.isfinite(values_of([label], "first")).any()]
+    found, most = dict[str, Quantity](), MAX_QUANTITIES + len(included)
     while len(found) < most:
         gains = _gains(scores, residuals) + worth
         if included:  # these go first, whatever their evidence
-            labels = [included.pop()]
-            own = np.flatnonzero(np.isin(candidates.labels, labels))
+            own = np.flatnonzero(np.isin(candidates.labels, label := included.pop()))
             pick = candidates.picks[own[gains[own].argmax()]] if own.size else "first"
             worth[own] = -np.inf
         elif gains.size and gains[best := int(gains.argmax())] >= cost:
-            labels, pick = [candidates.labels[best]], candidates.picks[best]
-            worth[best] = -np.inf
+            label, pick, worth[best] = candidates.labels[best], candidates.picks[best], -np.inf
         else:
             break
-        while True:  # add other names for it, as long as they explain rows that lack it
-            values = quantity_values(corpus, labels, pick, decimal_mark)[documents]
-            quantity = Quantity.of(labels, pick, values)
-            fitted = _fitted(quantity, values, residuals)
-            if not gains.size:
-                break
-            lacking = np.isnan(values)[raw.row] & (raw.data >= quantity.knots[0])
-            lacking &= raw.data <= quantity.knots[-1]
-            shift = fitted(raw.data[lacking])
-            shift -= fitted(values[~np.isnan(values)]).mean(axis=0)
-            rest = residuals - residuals[np.isnan(values)].sum(axis=0) / max(
-                np.isnan(values).sum(), 1
-            )
-            each = (shift * (rest[raw.row[lacking]] - shift / 2)).sum(axis=1)
-            widening = np.bincount(raw.col[lacking], each, len(gains)) + worth
-            label = candidates.labels[int(widening.argmax())]
-            if widening.max() < cost - 2 or label in labels or len(labels) == MAX_LABELS:
-                break
-            labels = [*labels, label]
+        quantity, values = with_other_names([label], pick)
         found[quantity.name] = quantity
-        residuals = residuals - fitted(values)
+        residuals = residuals - _fitted(quantity, values, residuals)(values)
         residuals = (residuals - residuals.mean(axis=0)) / (residuals.std(axis=0) + 1e-9)
     return list(found.values())
 

@@ -137,6 +137,11 @@ class DoseContrast(Contrast):
     def _spread_between_repeats(self) -> float:
         return float(np.std(self._pseudo_outcomes @ self._shares @ [1, -1]))
 
+    @property
+    def _error_without_overlap(self) -> float:
+        """A curve borrows from the doses beside it, so a band that a row lacks is no gap."""
+        return 0.0
+
     def support(self, dose: float) -> tuple[int, float, float]:
         """The population's rows near a dose, their effective size after weighting, and the share
         of the population for which the confounders all but rule that dose out."""

@@ -18,7 +18,8 @@ from dowhy_text.channels.base import Finding
 from dowhy_text.estimation.nuisances import Nuisances, Predictions
 from dowhy_text.inputs.sample import Covariates, Sample
 from dowhy_text.neural import objective, training
-from dowhy_text.neural.training import dense, descend, perceptron, to_array, to_tensor
+from dowhy_text.neural.adam import Adam, Group
+from dowhy_text.neural.training import dense, perceptron, to_array, to_tensor
 from dowhy_text.stats.links import Link
 from dowhy_text.stored import stored
 from dowhy_text.text.tokens import FIRST_WORD
@@ -165,7 +166,7 @@ def train_token_model(
     assert covariates.corpus is not None
     shape = covariates.corpus.states.width, covariates.table.shape[1], sample.n_arms
     network = TokenNetwork(*shape, rng).to(device)
-    optimiser = torch.optim.Adam(network.parameters(), RATE, fused=True)
+    optimiser = Adam(Group(network.parameters(), RATE))
     noisy = torch.Generator(device).manual_seed(int(rng.integers(2**31)))
     outcome, arms, weights = (
         to_tensor(a, device) for a in (sample.y, sample.indicators, sample.weights)
@@ -189,7 +190,7 @@ def train_token_model(
         for _ in range(MAX_EPOCHS):
             for rows in training.batches(np.flatnonzero(~held_out), BATCH, rng):
                 supervised, penalty = losses(rows, noisy)
-                descend(optimiser, supervised / len(rows) + penalty)
+                optimiser.descend(supervised / len(rows) + penalty)
             yield
 
     def held_out_loss() -> Tensor:

@@ -12,7 +12,8 @@ from torch import Tensor, nn
 from dowhy_text.arrays import Array
 from dowhy_text.inputs.sample import Sample
 from dowhy_text.neural import objective
-from dowhy_text.neural.training import dense, descend, perceptron, to_tensor, train
+from dowhy_text.neural.adam import Adam, Group
+from dowhy_text.neural.training import dense, perceptron, to_tensor, train
 from dowhy_text.threads import one_torch_thread
 
 HIDDEN, WIDTH = 32, 6  # nearest neighbours are far apart in more dimensions than these
@@ -85,11 +86,9 @@ def train_representation(
     if not game.played:
         return network
     discriminator = perceptron([WIDTH + sample.n_arms, HIDDEN, sample.n_arms], rng).to(device)
-    players = [
-        {"params": network.parameters(), "lr": RATE, "weight_decay": DECAY},
-        {"params": discriminator.parameters(), "lr": DISCRIMINATOR_RATE, "weight_decay": 0},
-    ]
-    optimiser = torch.optim.AdamW(players, betas=MOMENTUM, fused=True)
+    player = Group(network.parameters(), RATE, DECAY)
+    adversary = Group(discriminator.parameters(), DISCRIMINATOR_RATE)
+    optimiser = Adam(player, adversary, momentum=MOMENTUM)
     data = inputs, sample.y, sample.arms, sample.indicators, outcome_classes(sample)
     x, outcome, arms, indicators, classes = (to_tensor(part, device) for part in data)
     held_out = sample.validation_rows(rng)
@@ -117,10 +116,10 @@ def train_representation(
 
     def epochs(rates: Iterable[float]) -> Iterator[None]:
         for rate in rates:
-            optimiser.param_groups[0]["lr"] = rate
+            player.rate = rate
             draws = rng.choice(len(sample), (STEPS_PER_EPOCH, BATCH), p=chances / chances.sum())
             for rows in to_tensor(draws, device):
-                descend(optimiser, game_loss(rows))
+                optimiser.descend(game_loss(rows))
             yield
 
     validation = to_tensor(np.flatnonzero(held_out), device)

@@ -1,4 +1,4 @@
-"""Devices, seeded layers, and gradient descent with early stopping."""
+"""Devices, seeded layers, and early stopping."""
 
 from __future__ import annotations
 
@@ -84,12 +84,6 @@ def restore(network: nn.Module, weights: dict[str, Array]) -> None:
 
 def batches(rows: Array, size: int, rng: np.random.Generator) -> list[Array]:
     return np.array_split(rng.permutation(rows), max(1, round(len(rows) / size)))
-
-
-def descend(optimiser: torch.optim.Optimizer, loss: Tensor) -> None:
-    optimiser.zero_grad()
-    loss.backward()
-    optimiser.step()
 
 
 def train(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from torch import Tensor, nn
 from dowhy_text.arrays import Array
 from dowhy_text.channels.spans import SpanGates, in_batches, tuned_network
 from dowhy_text.inputs.sample import Sample
+from dowhy_text.neural.adam import Adam, Group
 from dowhy_text.neural.training import to_array, to_tensor, train
 from dowhy_text.selection.span_network import Selectors
 from dowhy_text.text.spans import pooled
@@ -26,8 +28,8 @@ MAX_SPANS = 600  # in a step, which bounds its memory; a longer document is not 
 def validation_rows(sample: Sample, folds: list[Array], rng: np.random.Generator) -> Array:
     """Some units of the first inner fold."""
     units = rng.permutation(np.unique(sample.units[folds[0]]))
-    count = max(1, round(VALIDATION_SHARE * len(folds) * len(units)))
-    return np.flatnonzero(np.isin(sample.units, units[:count]))
+    size = max(1, round(VALIDATION_SHARE * len(folds) * len(units)))
+    return np.flatnonzero(np.isin(sample.units, units[:size]))
 
 
 def _rate(step: int, n_steps: int) -> float:
@@ -70,9 +72,8 @@ def fine_tune(selector: Selectors, rng: np.random.Generator) -> tuple[SpanGates,
 
     size = int(min(MAX_SPANS, BATCH_ROWS * n_spans.mean()))
     n_steps = EPOCHS * len(in_batches(corpus, documents[rows], size))
-    groups = [*selector.groups(HEAD_RATE_SHARE), {"params": [*layers.values()], "lr": RATE}]
-    optimiser = torch.optim.Adam(groups, fused=True)
-    schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: _rate(step, n_steps))
+    optimiser = Adam(*selector.groups(HEAD_RATE_SHARE), Group(layers.values(), RATE))
+    paces = (_rate(step, n_steps) for step in count())
 
     def states(own: Array) -> Tensor:
         windows = corpus.spans.windows(documents[own])
@@ -84,12 +85,7 @@ def fine_tune(selector: Selectors, rng: np.random.Generator) -> tuple[SpanGates,
             order = rows[np.argsort(n_pieces[rows] * rng.uniform(0.85, 1.15, len(rows)))]
             batches = in_batches(corpus, documents[order], size)
             for own in (order[batches[k]] for k in rng.permutation(len(batches))):
-                optimiser.zero_grad()
-                loss = selector.loss(own, states(own)) / BATCH_ROWS
-                loss.backward(inputs=list(trained.parameters()))
-                nn.utils.clip_grad_norm_(layers.values(), 1.0)
-                optimiser.step()
-                schedule.step()
+                optimiser.descend(selector.loss(own, states(own)) / BATCH_ROWS, next(paces), 1.0)
             yield
 
     parts = [held_out[at] for at in in_batches(corpus, documents[held_out])]

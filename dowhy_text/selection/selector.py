@@ -30,7 +30,8 @@ from dowhy_text.channels.phrases import (
     snap,
 )
 from dowhy_text.neural import objective
-from dowhy_text.neural.training import descend, to_array, to_tensor, train, weights_of
+from dowhy_text.neural.adam import Adam, Group
+from dowhy_text.neural.training import to_array, to_tensor, train, weights_of
 from dowhy_text.selection.search import Search, members
 from dowhy_text.stats.multinomial import fit_multinomial
 from dowhy_text.stats.regression import fit_regression
@@ -212,8 +213,7 @@ def train_selector(
         logits = (prior() + network["offset"]).clamp(-objective.SATURATED, objective.SATURATED)
         return supervised(*heads(logits)) @ validated_on
 
-    groups = [{"params": [p], "lr": RATES.get(name, HEAD_RATE)} for name, p in network.items()]
-    optimiser = torch.optim.Adam(groups, fused=True)
+    optimiser = Adam(*(Group([own], RATES.get(name, HEAD_RATE)) for name, own in network.items()))
     teaches = max(map(len, anchors.vectors)) >= LEAST_TO_TEACH
 
     def epochs() -> Iterator[None]:
@@ -236,7 +236,7 @@ def train_selector(
                     + hsic_weight * n_trained * objective.residual_hsic(r_t[1:], r_y, bandwidth)
                     + DIRECTION_DECAY * network["direction"].square().sum()
                 )
-                descend(optimiser, loss)
+                optimiser.descend(loss)
             yield
 
     train(network, epochs(), held_out_loss, PATIENCE)

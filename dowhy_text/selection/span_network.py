@@ -14,6 +14,7 @@ from dowhy_text.arrays import Array
 from dowhy_text.channels.spans import SpanGates, shares_of, standardised
 from dowhy_text.inputs.sample import Sample
 from dowhy_text.neural import objective
+from dowhy_text.neural.adam import Group
 from dowhy_text.neural.training import to_tensor, weights_of
 from dowhy_text.stats.regression import best_ridge
 
@@ -84,10 +85,9 @@ class Selectors(nn.Module):
         parameters = {name: nn.Parameter(to_tensor(own, device)) for name, own in start.items()}
         self.own = nn.ParameterDict(parameters)
 
-    def groups(self, share: float = 1.0) -> list[dict[str, object]]:
+    def groups(self, share: float = 1.0) -> list[Group]:
         """For an optimiser, at a share of the usual rates."""
-        rates = {name: share * RATES.get(name, OTHER_RATE) for name in self.own}
-        return [{"params": [own], "lr": rates[name]} for name, own in self.own.items()]
+        return [Group([own], share * RATES.get(name, OTHER_RATE)) for name, own in self.own.items()]
 
     def standard(self, states: Tensor) -> Tensor:
         return standardised(states, self.centre, self.scale, self.device)

@@ -11,7 +11,8 @@ from torch import Tensor
 from dowhy_text.arrays import Array
 from dowhy_text.channels.spans import SpanGates, in_batches
 from dowhy_text.inputs.sample import Sample
-from dowhy_text.neural.training import descend, to_array, train
+from dowhy_text.neural.adam import Adam
+from dowhy_text.neural.training import to_array, train
 from dowhy_text.selection.fine_tuning import fine_tune, validation_rows
 from dowhy_text.selection.span_network import Selectors, Terms
 from dowhy_text.threads import one_torch_thread
@@ -25,7 +26,7 @@ def _train_frozen(selectors: Selectors, rng: np.random.Generator) -> Array:
     batches = [order[at] for at in in_batches(selectors.corpus, selectors.documents[order])]
     few = len(batches) <= STEPS_PER_CHECK  # then their states are kept, in single precision
     kept = [selectors.frozen(rows) for rows in batches] if few else []
-    optimiser = torch.optim.Adam(selectors.groups(), fused=True)
+    optimiser = Adam(*selectors.groups())
 
     def batch(number: int) -> tuple[Array, Tensor]:
         rows = batches[number % len(batches)]
@@ -33,7 +34,7 @@ def _train_frozen(selectors: Selectors, rng: np.random.Generator) -> Array:
 
     def rounds() -> Iterator[None]:
         for step in range(STEPS):
-            descend(optimiser, selectors.loss(*batch(step)))
+            optimiser.descend(selectors.loss(*batch(step)))
             if step % STEPS_PER_CHECK == STEPS_PER_CHECK - 1:
                 yield
 

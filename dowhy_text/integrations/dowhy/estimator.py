@@ -250,6 +250,8 @@ class TextEstimator(CausalEstimator):
             # Other folds would move the refits away from the estimate, and so seem to refute it.
             new.estimation = replace(self.estimation, n_repeats=len(self._contrast.fit.repeats))
             new._original = self._contrast.fit.study
+            if isinstance(settled := self._contrast.fit.method, Method):
+                new.method = settled  # which reads the text as the estimate did
         new._target_estimand, new._is_refit = identified_estimand, True
         new._significance_test, new._effect_strength_eval = (
             test_significance,
