@@ -118,7 +118,7 @@ def tuned_network(corpus: Corpus, weights: dict[str, Array]) -> Any:
 
     from dowhy_text.text.states import transformer_of
 
-    network = transformer_of(corpus.reading).checkpoint.network()
+    network = transformer_of(corpus.reading).checkpoint.network(corpus.reading.depth)
     words = network.get_input_embeddings().weight
     network = deepcopy(network, {id(words): words})
     network.load_state_dict(

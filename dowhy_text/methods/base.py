@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import os
 from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -33,6 +34,9 @@ from dowhy_text.text.rules import Reading
 from dowhy_text.threads import default_torch_modes, one_blas_thread
 
 ROWS_AT_ONCE = 400_000  # over the folds that train side by side, which bounds their memory
+# An encoder's last layers serve its own task, and drop the rest of what a text says, such as
+# opinion. Its middle leaves no more bias on topics, less on opinions, and takes half the time.
+DEPTH = 0.5
 
 TextColumns = Hashable | Sequence[Hashable]
 
@@ -118,7 +122,8 @@ class Method(BaseEstimator):
         encoder = load_encoder(EncoderId(os.fspath(self.encoder)))
         included = inclusions_of(self.include, self.exclusions())
         cache_dir = None if self.cache_dir is None else os.fspath(self.cache_dir)
-        return Reading(encoder.id, self.exclusions(), str(self.device), cache_dir, include=included)
+        own = Reading(encoder.id, self.exclusions(), str(self.device), cache_dir, include=included)
+        return replace(own, depth=1.0 if self.fine_tune else DEPTH)
 
     def scorers(self) -> dict[str, scoring.Scorer]:
         """The first is the default."""

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import inspect
+import math
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from copy import deepcopy
 from pathlib import Path
 from threading import Lock
 from typing import Any
@@ -44,6 +46,21 @@ def _quiet_loading() -> Iterator[None]:
         yield
 
 
+def _shortened(network: Any, depth: float) -> Any:
+    """It shares the weights. A network that keeps no list of its layers stays whole."""
+    from torch.nn import ModuleList
+
+    count = getattr(network.config, "num_hidden_layers", 0)
+    if (kept := math.ceil(depth * count)) == count:
+        return network
+    network = deepcopy(network, {id(own): own for own in network.parameters()})
+    for module in network.modules():
+        if isinstance(module, ModuleList) and len(module) == count:
+            del module[kept:]
+            break
+    return network
+
+
 class Checkpoint:
     def __init__(self, name: str, folder: Path | None, revision: str | None) -> None:
         """Read `folder`, or without one, download `name` from the hub."""
@@ -58,7 +75,7 @@ class Checkpoint:
                 source, revision=pinned, output_loading_info=True
             )
             self.model = model.float().eval()
-        self._name = name
+        self._name, self._networks = name, dict[float, Any]()
         # What the checkpoint lacks, such as a masked-language model's pooler, is drawn at random.
         self.random_weights = {
             key: own for key, own in self.model.named_parameters() if key in report["missing_keys"]
@@ -72,8 +89,14 @@ class Checkpoint:
     def word_table(self) -> Array:
         return self._trained(self.model.get_input_embeddings()).weight.detach().numpy()
 
-    def network(self) -> Any:
-        """The model without any decoder."""
+    def network(self, depth: float = 1.0) -> Any:
+        """The model without any decoder, and with only the first `depth` of its layers."""
+        with _one_load_at_a_time:
+            if depth not in self._networks:
+                self._networks[depth] = _shortened(self._whole(), depth)
+        return self._networks[depth]
+
+    def _whole(self) -> Any:
         # Not config.is_encoder_decoder: a T5 saved without its decoder denies it, yet gets one.
         has_decoder = "decoder_input_ids" in inspect.signature(self.model.forward).parameters
         return self._trained(self.model.get_encoder() if has_decoder else self.model)

@@ -50,6 +50,7 @@ def hidden_states(
     device: torch.device,
     precision: torch.dtype | None = None,
     tuned: Any = None,
+    depth: float = 1.0,
 ) -> Iterator[tuple[list[int], Tensor, Tensor]]:
     """Batches of (positions in `windows`, windows x tokens x width, which tokens are real).
 
@@ -57,7 +58,7 @@ def hidden_states(
     are finite, in single precision, and zero where a window is padded. A `tuned` copy of the
     network takes the encoder's place, and passes gradients.
     """
-    network = encoder.checkpoint.network().to(device) if tuned is None else tuned
+    network = encoder.checkpoint.network(depth).to(device) if tuned is None else tuned
     learns = tuned is not None and torch.is_grad_enabled()
     before, after = encoder.splitter.before, encoder.splitter.after
     inputs = [torch.from_numpy(np.r_[before, own, after].astype(np.int64)) for own in windows]

@@ -81,3 +81,4 @@ class Reading:
     cache_dir: str | None = None
     rules: TextRules = RULES
     include: tuple[str, ...] = ()  # keys that are always adjusted for
+    depth: float = 1.0  # the share of the encoder's layers that spans pass through

@@ -46,9 +46,8 @@ def pooled(network: Any, reading: Reading, windows: Sequence[Window], device: An
     encoder = transformer_of(reading)
     first, parts, order = len(encoder.splitter.before), [], []
     ends = np.cumsum([len(sizes) for _, sizes in windows])
-    for batch, hidden, _ in hidden_states(
-        encoder, [own for own, _ in windows], device, fastest_precision(device), network
-    ):
+    how = device, fastest_precision(device), network, reading.depth
+    for batch, hidden, _ in hidden_states(encoder, [own for own, _ in windows], *how):
         sizes = np.concatenate([windows[w][1] for w in batch])
         lengths = np.array([len(windows[w][0]) for w in batch])
         starts = first + hidden.shape[1] * np.arange(len(batch))
@@ -60,7 +59,7 @@ def pooled(network: Any, reading: Reading, windows: Sequence[Window], device: An
 
 def _encode(reading: Reading, windows: Sequence[Window]) -> list[Array]:
     """Each window's span states: from the cache folder where there is one."""
-    keys = [np.r_[pieces, -1, sizes] for pieces, sizes in windows]
+    keys = [np.r_[pieces, -round(1 / reading.depth), sizes] for pieces, sizes in windows]
     cache = reading.cache_dir and StateCache(reading.cache_dir, str(reading.encoder.digest))
     found = [cache.read(key) if cache else None for key in keys]
     if missing := [w for w, own in enumerate(found) if own is None]:
