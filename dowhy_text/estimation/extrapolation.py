@@ -39,10 +39,10 @@ class Extrapolation:
         mix = weights.sum() * (np.arange(sample.n_arms) == arm) - weights @ sample.indicators
         return Score(float(self.shifts @ mix), self.influence @ mix)
 
-    def doubt(self, shift: float) -> float:
-        """The unchecked part may be anything from nothing to twice what the trend gives it. This
-        is the standard deviation of that, with all such values equally likely."""
-        return abs(shift) * self.unchecked / np.sqrt(3)
+    def doubt(self, size: float) -> float:
+        """The unchecked part may be anything from nothing to twice what the trend gives it, and
+        the nearer to the trend the likelier. This is the standard deviation of that triangle."""
+        return size * self.unchecked / np.sqrt(6)
 
 
 def _reach(sample: Sample, predictions: Predictions) -> Array:

@@ -29,6 +29,7 @@ MAX_REPEATED = 10  # rows in a unit that may be one case; a larger one is a clus
 WORDING = 0.45  # the share of exact wording in the fine kernel: about as much as of meaning
 DENSE_SHARE = 0.03
 CLEAR = 2.5  # the z-score from which the text is taken to explain anything
+SUGGESTIVE = 1.6  # is enough to run the encoder, which sees far more, and costs only time
 # A fine part that stays under this share of the signal, with a margin of these standard errors,
 # leaves the topics enough.
 NEGLIGIBLE, MARGIN = 0.25, 1.5
@@ -79,17 +80,28 @@ class Likeness:
     was_read: bool  # by the encoder, which takes earlier evidence of a fine part
 
     @property
-    def matters(self) -> bool:
+    def _evidence(self) -> float:
+        """The z-score of either part, or of their sum."""
         signal, covariance = self.components.variances[:2], self.components.covariance[:2, :2]
         z = signal / np.sqrt(covariance.diagonal())
-        return bool(max(signal.sum() / np.sqrt(covariance.sum()), *z) > CLEAR)
+        return float(max(signal.sum() / np.sqrt(covariance.sum()), *z))
+
+    @property
+    def _may_be_fine(self) -> bool:
+        (broad, fine, _), variance = self.components.variances, self.components.covariance[1, 1]
+        return bool(fine + MARGIN * np.sqrt(variance) > NEGLIGIBLE * (broad + fine))
+
+    @property
+    def matters(self) -> bool:
+        return self._evidence > CLEAR
 
     @property
     def goes_beyond_topics(self) -> bool:
-        (broad, fine, _), variance = self.components.variances, self.components.covariance[1, 1]
-        return self.matters and bool(
-            fine + MARGIN * np.sqrt(variance) > NEGLIGIBLE * (broad + fine)
-        )
+        return self.matters and self._may_be_fine
+
+    @property
+    def is_worth_reading(self) -> bool:
+        return self._evidence > SUGGESTIVE and self._may_be_fine
 
     @property
     def trend(self) -> Components:

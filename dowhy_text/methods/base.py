@@ -151,8 +151,8 @@ class Method(BaseEstimator):
         with one_blas_thread():
             if self.contextual == "auto" and not self.reads and corpus.can_be_read:
                 left = left_by_phrases(sample, self._switched_off)
-                settled.contextual = left is not None and left.goes_beyond_topics
-                settled._nothing_left = left is None or not left.matters
+                settled.contextual = left is not None and left.is_worth_reading
+                settled._nothing_left = left is None or not (left.matters or settled.reads)
         if settled.reads:
             corpus.spans.encode_all(n_jobs, progress)
             prepare_channels(corpus, settled.settings())

@@ -12,7 +12,7 @@ from dowhy_text.selection.joint_model import JointModel
 from dowhy_text.text.corpus import Corpus
 
 # A false alarm costs only the time of the proper test.
-SOME_EVIDENCE = 3.0  # a z-score of all words together
+SOME_EVIDENCE = 2.5  # a z-score of all words together
 MANY_CONCEPTS = 7  # a confounder that takes this many is said in more ways than were found
 KERNEL_DOCUMENTS = 300  # ninety thousand pairs settle one moment
 
@@ -34,13 +34,15 @@ def is_diffuse(model: JointModel) -> bool:
         return False
     if model.ridge is not None or has_many_concepts(model):
         return True
-    # Do documents that share words share residuals?
-    tfidf, residual = topics_of(corpus).view(corpus)[0][documents], model.outcome.standard[:, 0]
-    pairs = np.sum((tfidf.T @ residual) ** 2) - residual**2 @ (np.diff(tfidf.indptr) > 0)
+    # Do documents that share words share residuals: of the outcome, or of it and a treatment?
+    tfidf = topics_of(corpus).view(corpus)[0][documents]
+    residuals = np.hstack([equation.standard for equation in model.equations])
+    totals, own = tfidf.T @ residuals, residuals[:, 0] * (np.diff(tfidf.indptr) > 0)
+    pairs = totals[:, 0] @ totals - own @ residuals
     spread = corpus.once("likeness spread", partial(_mean_square_likeness, corpus))
-    spread = (
-        np.sqrt(2 * (spread + max(1 / len(corpus) - 1 / len(documents), 1e-9)))
-        * (residual @ residual)
-        * model.outcome.repeats[0]
-    )
-    return bool(pairs > SOME_EVIDENCE * spread)
+    spread = np.sqrt(spread + max(1 / len(corpus) - 1 / len(documents), 1e-9))
+    repeats = np.concatenate([equation.repeats for equation in model.equations])
+    sizes = np.sqrt((residuals**2).sum(axis=0) * repeats)
+    z = np.abs(pairs) / (spread * sizes[0] * sizes + 1e-12)
+    z[0] *= np.sign(pairs[0]) / np.sqrt(2)  # it meets each pair twice, and has only one side
+    return bool(z.max() > SOME_EVIDENCE)
