@@ -7,6 +7,7 @@ the same in every worker. More cores are used by running whole tasks side by sid
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
@@ -60,6 +61,14 @@ def _use_single_precision() -> Undo:
     return undo
 
 
+def _pause_collector() -> Undo:
+    undo = gc.enable if gc.isenabled() else gc.disable
+    gc.disable()
+    return undo
+
+
+# Around work that makes many objects and no cycles. Each full collection would walk the hosts too.
+no_collection = _Setting(_pause_collector)
 one_blas_thread = _Setting(_limit_blas)
 one_torch_thread = _Setting(_limit_torch)
 _single_precision = _Setting(_use_single_precision)

@@ -103,16 +103,25 @@ def _shapes(score: Array) -> Array:
     return np.stack([score, (score**2 - 1) / np.sqrt(2)])
 
 
-def _gains(scores: Sparse, residuals: Array) -> Array:
-    """Each candidate's evidence in nats, from rows x candidates and standard residuals."""
-    n_candidates, gains = scores.shape[1], np.zeros(scores.shape[1])
-    sizes = np.maximum(np.bincount(scores.indices, minlength=n_candidates), 1)
+def _screen(scores: Sparse) -> Callable[[Array], Array]:
+    """From rows x candidates. It gives each one's evidence, in nats, for any standard residuals."""
+    at, n_candidates, parts = scores.indices, scores.shape[1], []
+    sizes = np.maximum(np.bincount(at, minlength=n_candidates), 1)
     for shape in _shapes(scores.data):
-        shape = shape - (np.bincount(scores.indices, shape, n_candidates) / sizes)[scores.indices]
-        columns = sparse.csr_array((shape, scores.indices, scores.indptr), scores.shape).T
-        variance = columns.power(2) @ np.maximum(residuals**2, 0.5) + 1
-        gains += surprise(columns @ residuals, variance, 0.0).sum(axis=1)
-    return gains - residuals.shape[1]
+        shape = shape - (np.bincount(at, shape, n_candidates) / sizes)[at]
+        parts.append(
+            [
+                sparse.csr_array((own, at, scores.indptr), scores.shape).T
+                for own in (shape, shape**2)
+            ]
+        )
+
+    def gains(residuals: Array) -> Array:
+        noise = np.maximum(residuals**2, 0.5)
+        found = [surprise(own @ residuals, squares @ noise + 1, 0.0) for own, squares in parts]
+        return np.hstack(found).sum(axis=1) - residuals.shape[1]
+
+    return gains
 
 
 def _fitted(quantity: Quantity, values: Array, residuals: Array) -> Callable[[Array], Array]:
@@ -147,7 +156,7 @@ def _preferences(candidates: _Candidates) -> Array:
 def _find_quantities(sample: Sample, corpus: Corpus, decimal_mark: str) -> list[Quantity]:
     candidates = corpus.once("number candidates", partial(_list_candidates, corpus))
     documents, residuals = sample.covariates.documents, sample.crude_residuals
-    scores, raw = candidates.scores[documents], candidates.values[documents].tocoo()
+    evidence, raw = _screen(candidates.scores[documents]), candidates.values[documents].tocoo()
     cost, worth = COST + np.log(len(candidates.labels) + 1), _preferences(candidates)
 
     def values_of(labels: list[str], pick: str) -> Array:
@@ -166,7 +175,7 @@ def _find_quantities(sample: Sample, corpus: Corpus, decimal_mark: str) -> list[
     included = [label for label in named if np.isfinite(values_of([label], "first")).any()]
     found, most = dict[str, Quantity](), MAX_QUANTITIES + len(included)
     while len(found) < most:
-        gains = _gains(scores, residuals) + worth
+        gains = evidence(residuals) + worth
         if included:  # these go first, whatever their evidence
             own = np.flatnonzero(np.isin(candidates.labels, label := included.pop()))
             pick = candidates.picks[own[gains[own].argmax()]] if own.size else "first"

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from sklearn.decomposition import PCA
 from sklearn.metrics.pairwise import rbf_kernel
-from sklearn.utils.extmath import randomized_svd
+from sklearn.utils.extmath import randomized_range_finder
 
 from dowhy_text.arrays import Array, Sparse, unit_rows
 from dowhy_text.channels.base import Channel
@@ -112,6 +112,19 @@ def topics_of(corpus: Corpus) -> Topics:
     return corpus.once("topics", partial(_fit_topics, corpus))
 
 
+def _leading_axes(tfidf: Sparse, rank: int) -> Array:
+    """A randomised SVD's right vectors. Its last step is quicker on the small side."""
+    size = min(rank + 10, *tfidf.shape)
+    span = randomized_range_finder(
+        tfidf, size=size, n_iter=2, power_iteration_normalizer="none", random_state=0
+    )
+    projected = tfidf.T @ span
+    values, axes = np.linalg.eigh(projected.T.astype(float) @ projected)
+    kept = np.argsort(-values)[:rank]
+    lengths = np.sqrt(values[kept].clip(1e-6))
+    return projected @ (axes[:, kept] / lengths).astype(np.float32)
+
+
 def _fit_topics(corpus: Corpus) -> Topics:
     ids, idf = content_words(corpus)
     chosen = np.random.default_rng(0).permutation(len(corpus))[:MAX_FIT_DOCUMENTS]
@@ -121,9 +134,7 @@ def _fit_topics(corpus: Corpus) -> Topics:
     if not tfidf.nnz:
         return topics
     rank = min(N_AXES, max(int(corpus.copies.sum()) // 8, 8), n, len(ids))
-    axes = randomized_svd(
-        tfidf, rank, n_iter=2, power_iteration_normalizer="none", random_state=0, transpose=False
-    )[2].T
+    axes = _leading_axes(tfidf, rank)
     vectors = corpus.vectors[ids]
     meanings = (
         vectors @ principal_axes(tfidf[:2000] @ vectors).components_[: min(N_MEANINGS, rank)].T

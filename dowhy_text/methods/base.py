@@ -31,7 +31,7 @@ from dowhy_text.text.exclusion import exclusions_of
 from dowhy_text.text.hidden import Exclusions
 from dowhy_text.text.inclusion import inclusions_of
 from dowhy_text.text.rules import Reading
-from dowhy_text.threads import default_torch_modes, one_blas_thread
+from dowhy_text.threads import default_torch_modes, no_collection, one_blas_thread
 
 ROWS_AT_ONCE = 400_000  # over the folds that train side by side, which bounds their memory
 # An encoder's last layers serve its own task, and drop the rest of what a text says, such as
@@ -107,7 +107,8 @@ class Method(BaseEstimator):
         check_learner(self.learner)
         if self.preset and self.learner is not None:
             raise ValueError('preset="paper" has only the paper\'s network. Drop it, or learner.')
-        from dowhy_text.neural.training import resolve_device
+        with no_collection():  # the first import of torch
+            from dowhy_text.neural.training import resolve_device
 
         resolve_device(self.device)
 

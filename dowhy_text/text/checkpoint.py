@@ -20,10 +20,12 @@ _one_load_at_a_time = Lock()  # loading changes settings of the whole process
 
 def cached_folder(name: str, revision: str | None) -> Path | None:
     """Where the hub's cache on this machine holds a model, if it does. Its name is the commit."""
-    from huggingface_hub import try_to_load_from_cache
+    from huggingface_hub import constants  # its own look-up would import a web client, slowly
 
-    config = try_to_load_from_cache(name, "config.json", revision=revision)
-    return Path(config).parent if isinstance(config, str) else None
+    model = Path(constants.HF_HUB_CACHE, f"models--{name.replace('/', '--')}")
+    branch = model / "refs" / (revision or "main")
+    folder = model / "snapshots" / (branch.read_text() if branch.is_file() else branch.name)
+    return folder if (folder / "config.json").is_file() else None
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from tokenizers import Tokenizer
 
 from dowhy_text.arrays import Array
 from dowhy_text.text.word_vectors import WORDS_PER_BLOCK
+from dowhy_text.threads import no_collection
 
 WORD_MARKERS = ("▁", "Ġ", " ")  # the space before a word: SentencePiece, byte-level BPE, bytes
 # Without its files, transformers makes a tokenizer of special tokens and a placeholder or two.
@@ -47,6 +48,7 @@ class Splitter:
             return [own.ids for own in encoded]
         return [self._tokenizer.encode(t, add_special_tokens=False, verbose=False) for t in texts]
 
+    @no_collection()
     def split(self, words: list[str]) -> tuple[Array, Array]:
         """Every word's pieces end to end, and the position in `words` of each piece's word."""
         pieces = [np.empty(0, np.int32)]

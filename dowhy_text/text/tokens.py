@@ -16,6 +16,7 @@ import regex
 from dowhy_text.arrays import Array
 from dowhy_text.text.rules import COLUMN_BREAK, RULES, UNSPACED_SCRIPTS, TextRules
 from dowhy_text.text.spelling import tidy, without_accents
+from dowhy_text.threads import no_collection
 
 # The first ids are boundaries, not words. No phrase crosses one; negation crosses a PAUSE.
 PAUSE, STOP, NEXT_COLUMN, FIRST_WORD = 0, 1, 2, 3
@@ -121,6 +122,7 @@ def _numbered(items: Iterable[str], first: Sequence[str] = ()) -> tuple[Array, l
     return np.fromiter(map(numbers.__getitem__, items), np.int32), list(numbers)
 
 
+@no_collection()
 def tokenise(documents: Sequence[str], rules: TextRules) -> Tokens:
     """Tokens of documents in their `plain_form`. The regex sees each distinct chunk only once."""
     ended = (f"{document} {_END}".split() for document in documents)
