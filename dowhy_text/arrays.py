@@ -24,9 +24,9 @@ def distinct(*positions: Array) -> Array:
     return joined[np.diff(joined, prepend=joined[:1] - 1) > 0]
 
 
-def presence(counts: Sparse) -> Sparse:
+def presence(counts: Sparse, dtype: type = np.float32) -> Sparse:
     """Ones where `counts` has entries."""
-    ones = np.ones(counts.nnz, np.float32)
+    ones = np.ones(counts.nnz, dtype)
     return type(counts)((ones, counts.indices, counts.indptr), shape=counts.shape)
 
 

@@ -98,4 +98,4 @@ class Candidates:
         # Of the same types as `present`, which scipy would otherwise convert whole.
         parts = np.ones(len(places), np.float32), places, starts
         chosen = sparse.csr_array(parts, (len(pool), self.n_phrases))
-        return presence(chosen @ self.present).astype(float).T
+        return presence(chosen @ self.present, float).T

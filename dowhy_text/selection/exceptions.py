@@ -86,7 +86,7 @@ class _Mentions:
         pull = sum(
             e.standard @ (rise / e.scale) for e, rise in zip(equations, self.rise, strict=True)
         )
-        found = sum(equation.gain(rows, rows) for equation in equations)
+        found = sum(equation.gain(rows) for equation in equations)
         gains[usable] = np.where(direction * (rows.T @ pull) > 0, found, -np.inf)
         return gains
 

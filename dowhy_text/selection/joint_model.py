@@ -114,28 +114,24 @@ class Equation:
         return np.hstack([self.matrix, self.unexplained - self.residual])
 
     @cached_property
-    def _screened(self) -> tuple[Array, Array]:
-        """What `gain` sums over a candidate's values, and over their squares."""
-        weights = self.weights[:, None]
-        values = np.multiply(weights, np.hstack([self.matrix, self.standard]), order="C")
-        return values, np.hstack([weights, weights * self.standard**2])
+    def _screened(self) -> Array:
+        """What `gain` sums over a candidate's values; and then what it sums over their squares."""
+        parts = [self.matrix, self.standard, np.ones((len(self.weights), 1)), self.standard**2]
+        return np.multiply(self.weights[:, None], np.hstack(parts), order="C")
 
-    def gain(self, candidates: Array, squares: Array) -> Array:
-        """Nats gained by adding each candidate column, dense or sparse, to this equation."""
-        n_terms = len(self.terms)
-        # Where a candidate's rows are noisier than the rest, it is judged by their noise.
-        of_values, of_squares = self._screened
-        sums, of_squares = (
-            own.T @ values.astype(own.dtype, copy=False)
-            for own, values in ((candidates, of_values), (squares, of_squares))
-        )
-        overlap, totals, size, noise = (
-            sums[:, :n_terms],
-            sums[:, n_terms:],
-            of_squares[:, 0],
-            of_squares[:, 1:],
-        )
+    def gain(self, candidates: Array, squares: Array | None = None) -> Array:
+        """Nats gained by adding each candidate column, dense or sparse, to this equation.
+
+        Columns of zeros and ones need no `squares`.
+        """
+        summed, n_terms = self._screened.astype(candidates.dtype, copy=False), len(self.terms)
+        sums, cut = candidates.T @ summed, n_terms + self.residual.shape[1]
+        if squares is not None:
+            sums[:, cut:] = squares.T @ summed[:, cut:]
+        overlap, totals = sums[:, :n_terms], sums[:, n_terms:cut]
+        size, noise = sums[:, cut], sums[:, cut + 1 :]
         novel = size - np.einsum("ij,ij->i", overlap @ self.covariance, overlap)
+        # Where a candidate's rows are noisier than the rest, judge it by their noise.
         noise = (noise - totals**2 / np.maximum(novel, 1)[:, None]) / np.maximum(size, 1)[:, None]
         variance = np.maximum(novel, 0.5 + MIN_NOVELTY * size)[:, None] * np.maximum(noise, 1)
         return surprise(totals, variance, self.skew).sum(axis=1)

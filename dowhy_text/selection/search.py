@@ -146,7 +146,7 @@ def _grow(search: Search, pool: Array) -> Search:
     too_rare = candidates.frequency[pool] < MIN_ROWS_TO_FOUND
     for step in range(STEPS_PER_ROUND):
         model, targets = search.model, [None, *search.concepts]
-        founding = np.sum([equation.gain(columns, columns) for equation in model.equations], axis=0)
+        founding = np.sum([equation.gain(columns) for equation in model.equations], axis=0)
         founding -= sample.n_arms / 2  # what its coefficients gain by chance
         founding[too_rare | (len(search.concepts) >= room)] = -np.inf
         widening = columns.T @ search.widening_gains() + WIDENING_DISCOUNT
