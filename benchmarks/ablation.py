@@ -51,7 +51,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", default=list(ROWS))
     parser.add_argument("--seeds", type=int, default=6)
-    parser.add_argument("--first-seed", type=int, default=9000)
+    parser.add_argument("--first-seed", type=int, default=20_000)
     parser.add_argument("--options", type=json.loads, default={}, help="method_params, as JSON")
     args = parser.parse_args()
     seeds = range(args.first_seed, args.first_seed + args.seeds)

@@ -96,7 +96,7 @@ def main():
         "--scenarios", nargs="+", default=["words"], choices=[*BOARDS, "acic", *WORLDS]
     )
     parser.add_argument("--seeds", type=int, default=20)
-    parser.add_argument("--first-seed", type=int, default=9000)
+    parser.add_argument("--first-seed", type=int, default=20_000)
     parser.add_argument("--options", type=json.loads, default={}, help="method_params, as JSON")
     parser.add_argument("--without", nargs="+", default=[], help="stages to switch off")
     args = parser.parse_args()

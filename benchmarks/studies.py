@@ -10,7 +10,7 @@ from benchmarks import hosts
 from benchmarks.meaning import MEANING
 from benchmarks.scenarios import DATA, SCENARIOS, draw_from
 
-FIRST_SEED = 9000
+FIRST_SEED = 20_000
 
 
 def _draws(name, count):

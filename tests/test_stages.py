@@ -63,8 +63,8 @@ def terms():
 def partners():
     """A word whose effect cancels over all rows."""
     x = np.random.default_rng(1).normal(size=N)
-    frame = confounded(filler(N) + np.where(FLAG, " fall", ""), FLAG * x, 0, 0.7, 1.2).assign(x=x)
-    return "fall" in estimate(frame, n_folds=2).rationale.top(3).query("folds == 1").phrase.tolist()
+    frame = confounded(filler(N) + np.where(FLAG, " fall", " rash"), FLAG * x, 0, 2.0, 1.2)
+    return abs(estimate(frame.assign(x=x), n_folds=2).value - 1) < 0.3
 
 
 def log_scale():

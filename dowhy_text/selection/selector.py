@@ -48,7 +48,7 @@ INITIAL_BIAS, INITIAL_LIKENESS = -8.5, (1.0, 0.3, 1.0)
 SURE, LIKELY = 8.0, 3.0  # the logits at which the search's phrases start, at most and at least
 
 # Training starts near its end, so it is short. Each rate suits the scale of its parameter.
-STEPS_PER_EPOCH, MAX_EPOCHS, PATIENCE = 4, 10, 1
+STEPS_PER_EPOCH, MAX_EPOCHS, PATIENCE = 4, 10, 2
 LEAST_TO_TEACH = 4  # words in a concept; with fewer, one epoch learns what there is
 RATES = {"offset": 0.15, "bias": 0.1, "direction": 0.05, "likeness": 0.02}
 HEAD_RATE = 0.003
