@@ -173,7 +173,9 @@ def train_pipeline(
     if "undersmoothing" not in off and not settings.fine_tune:  # which leaves the ridge little
         residual = sample.residual(attempt.predictor.predict(selection.model.design))
         correction = fit_correction(selection, residual)
-    diffuse = "extrapolation" not in off and (settings.reads or is_diffuse(selection.model))
+    diffuse = "extrapolation" not in off and (
+        settings.reads or is_diffuse(selection.model, selection.partial)
+    )
     read, outcomes = selection, None
     if settings.reads and "span gates" not in off:
         read, attempt, gates, outcomes = _with_spans(selection, attempt, settings, device, rng)

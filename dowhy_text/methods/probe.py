@@ -15,7 +15,7 @@ from dowhy_text.inputs.sample import Sample
 from dowhy_text.inputs.treatment import Treatment
 from dowhy_text.methods.pipeline import Settings, select_columns
 from dowhy_text.methods.survival import with_martingale
-from dowhy_text.selection.diffuse import has_many_concepts, is_diffuse
+from dowhy_text.selection.diffuse import is_diffuse
 
 MAX_ROWS = 12_000  # what these cannot show is too slight to be worth the encoder's time
 
@@ -36,13 +36,13 @@ def left_by_phrases(sample: Sample, off: frozenset[str]) -> Likeness | None:
         return None
     sample = sample.take(rows).standardised()[0]
     settings = Settings(off | {"selector", "instruments"})
-    model = select_columns(sample, settings, None, np.random.default_rng(0))[0].model
-    if not is_diffuse(model):
+    selection = select_columns(sample, settings, None, np.random.default_rng(0))[0]
+    if not is_diffuse(model := selection.model, selection.partial):
         return None
     outcome = model.outcome
     of_arms = [j for j, term in enumerate(outcome.terms) if model.has_arm(term)]
     y = model.sample.y - outcome.matrix[:, of_arms] @ outcome.coef[of_arms, 0]
-    # Many concepts are only the visible part of what is diffuse, so they count towards it.
-    visible = set(model.design.named(Role.CONCEPT) if has_many_concepts(model) else [])
+    # Concepts that are only the visible part of what is diffuse count towards it.
+    visible = set(model.design.named(Role.CONCEPT) if selection.partial else [])
     fixed = [term for term in model.treatment.terms if not visible.intersection(term)]
     return fit_likeness(sample, None, model.design.products(fixed), y)

@@ -6,14 +6,16 @@ from functools import partial
 
 import numpy as np
 
-from dowhy_text.channels.design import Role
 from dowhy_text.channels.topics import topics_of
 from dowhy_text.selection.joint_model import JointModel
+from dowhy_text.selection.search import Search
 from dowhy_text.text.corpus import Corpus
 
 # A false alarm costs only the time of the proper test.
 SOME_EVIDENCE = 2.5  # a z-score of all words together
 MANY_CONCEPTS = 7  # a confounder that takes this many is said in more ways than were found
+# Likewise if this many phrases gained under twice their cost: as many more fell just short.
+MANY_BARELY_FOUND, BARELY = 4, 2.0
 KERNEL_DOCUMENTS = 300  # ninety thousand pairs settle one moment
 
 
@@ -24,15 +26,21 @@ def _mean_square_likeness(corpus: Corpus) -> float:
     return float(kernel[~np.eye(len(kernel), dtype=bool)].var()) if len(kernel) > 1 else 0.0
 
 
-def has_many_concepts(model: JointModel) -> bool:
-    return len(model.design.named(Role.CONCEPT)) >= MANY_CONCEPTS
+def is_partial(search: Search) -> bool:
+    """Whether the concepts look like the visible part of something said in more ways."""
+    cost = search.candidates.cost
+    gains = [
+        own / cost[c] for name in search.concepts for c, own in search.entry_gains(name).items()
+    ]
+    barely = sum(own < BARELY for own in gains)
+    return len(search.concepts) >= MANY_CONCEPTS or barely >= MANY_BARELY_FOUND
 
 
-def is_diffuse(model: JointModel) -> bool:
+def is_diffuse(model: JointModel, partial_concepts: bool) -> bool:
     corpus, documents = model.sample.covariates.corpus, model.sample.covariates.documents
     if corpus is None or not model.blocks.features.size:
         return False
-    if model.ridge is not None or has_many_concepts(model):
+    if model.ridge is not None or partial_concepts:
         return True
     # Do documents that share words share residuals: of the outcome, or of it and a treatment?
     tfidf = topics_of(corpus).view(corpus)[0][documents]

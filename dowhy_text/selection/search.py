@@ -69,6 +69,13 @@ class Search:
         """A concept's phrases, without its exceptions."""
         return [self.candidates.corpus.key(phrase) for phrase in members(self.concepts[name])]
 
+    def entry_gains(self, name: str) -> dict[int, float]:
+        """For each entry of a concept: the nats from the rows that it alone brings in."""
+        ending, concept = self.exceptions.get(name, ""), self.concepts[name]
+        covers = {c: self.candidates.hits(phrases, ending) > 0 for c, phrases in concept.items()}
+        alone = self.model.switch_gain(name) * (np.sum(list(covers.values()), axis=0) == 1)
+        return {candidate: float(alone @ cover) for candidate, cover in covers.items()}
+
     def widening_gains(self) -> Array:
         """Rows x concepts: the gain if a row that lacks the concept came to have it."""
         model = self.model
@@ -190,9 +197,9 @@ def _prune_members(search: Search, name: str) -> Search:
         return search.with_concept(name, {**concept, **narrowed})
     if len(concept) == 1:
         return search
-    covers = {c: candidates.hits(phrases, ending) > 0 for c, phrases in concept.items()}
-    alone = gain * (np.sum(list(covers.values()), axis=0) == 1)
-    margins = {c: alone @ cover - ENTRY_RENT * candidates.cost[c] for c, cover in covers.items()}
+    margins = {
+        c: own - ENTRY_RENT * candidates.cost[c] for c, own in search.entry_gains(name).items()
+    }
     if margins[worst := min(margins, key=margins.__getitem__)] >= 0:
         return search
     return search.with_concept(name, {c: own for c, own in concept.items() if c != worst})
