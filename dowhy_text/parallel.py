@@ -34,11 +34,12 @@ def side_by_side(
     if min(threads, len(tasks)) < 2 or (threads := min(threads, allowed_threads())) < 2:
         return _gathered(map(_call, tasks), len(tasks), description)
     # Libraries change the warning filters and change them back, which threads can muddle.
+    # A new thread takes up torch's limit only when it first asks for it.
     with (
         one_blas_thread(),
         one_torch_thread(),
         warnings.catch_warnings(),
-        ThreadPoolExecutor(threads) as pool,
+        ThreadPoolExecutor(threads, initializer=allowed_threads) as pool,
     ):
         return _gathered(pool.map(_call, tasks), len(tasks), description)
 
