@@ -20,8 +20,10 @@ from tests.helpers import (
     Analysis,
     assert_near,
     confounded,
+    corpus_of,
     estimate,
     filler,
+    made_up_words,
     many_slight_words,
     topical,
     without,
@@ -225,6 +227,30 @@ def test_a_documents_vector_is_the_mean_of_the_encoders_states():
     corpus = Corpus(texts, dowhy_text.CATR(**DEFAULTS).reading())
     expected = [corpus.states.batch(np.array([d]))[0].mean(dim=0).cpu() for d in range(3)]
     np.testing.assert_allclose(corpus.spans.means, expected, atol=2e-2)
+
+
+@pytest.mark.parametrize(("fine_tune", "layer"), [(False, 3), (True, 6)])
+def test_the_middle_of_the_encoder_is_read_unless_it_is_tuned(fine_tune, layer):
+    corpus = corpus_of(["the soup was cold ."], DEFAULT_ENCODER, fine_tune=fine_tune)
+    checkpoint = load_encoder(corpus.reading.encoder).checkpoint
+    means = corpus.spans.means[0]
+    pieces = checkpoint.tokenizer("the soup was cold .", return_tensors="pt")
+    states = checkpoint.model(**pieces, output_hidden_states=True).hidden_states
+    assert len(states) == 7
+    np.testing.assert_allclose(means, states[layer][0, 1:-1].mean(dim=0).detach(), atol=0.05)
+
+
+def test_many_words_that_barely_show_call_for_the_encoder():
+    rng, names = np.random.default_rng(4), made_up_words(150, seed=9)
+    sick, chance = rng.random(2000) < 0.3, 1 / np.arange(2, 152)
+
+    def reads(words):
+        notes = filler(2000) + " " + np.where(sick, words, filler(2000, 1, 1))
+        with without("span gates"):
+            return estimate(confounded(notes, sick, 1), n_folds=2).contrast.fit.method.reads
+
+    assert reads(rng.choice(names, 2000, p=chance / chance.sum()))
+    assert not reads(rng.choice(names[:5], 2000))
 
 
 def test_bfloat16_reads_alike(monkeypatch):

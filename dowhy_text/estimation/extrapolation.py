@@ -40,9 +40,9 @@ class Extrapolation:
         return Score(float(self.shifts @ mix), self.influence @ mix)
 
     def doubt(self, size: float) -> float:
-        """The unchecked part may be anything from nothing to twice what the trend gives it, and
-        the nearer to the trend the likelier. This is the standard deviation of that triangle."""
-        return size * self.unchecked / np.sqrt(6)
+        """The unchecked part may be anything from nothing to twice what the trend gives it. This
+        is the standard deviation at which that range is a 95% interval, near enough."""
+        return size * self.unchecked / 2
 
 
 def _reach(sample: Sample, predictions: Predictions) -> Array:

@@ -33,7 +33,8 @@ from dowhy_text.text.inclusion import inclusions_of
 from dowhy_text.text.rules import Reading
 from dowhy_text.threads import default_torch_modes, no_collection, one_blas_thread
 
-ROWS_AT_ONCE = 400_000  # over the folds that train side by side, which bounds their memory
+# These bound the memory of the folds that train side by side.
+ROWS_AT_ONCE, WORDS_PER_ROW, TUNED_AT_ONCE = 400_000, 50, 2
 # An encoder's last layers serve its own task, and drop the rest of what a text says, such as
 # opinion. Its middle leaves no more bias on topics, less on opinions, and takes half the time.
 DEPTH = 0.5
@@ -165,7 +166,9 @@ class Method(BaseEstimator):
 
         if self.learner is not None or self.preset or resolve_device(self.device).type != "cpu":
             return 1
-        return min(MAX_THREADS, max(ROWS_AT_ONCE // len(sample), 1))
+        corpus = sample.covariates.corpus
+        size = len(sample) + (0 if corpus is None else len(corpus.ids) // WORDS_PER_ROW)
+        return min(TUNED_AT_ONCE if self.fine_tune else MAX_THREADS, max(ROWS_AT_ONCE // size, 1))
 
     def check_serves(self, sample: Sample) -> None:
         """Refuse a kind of study for which the method has no estimator."""

@@ -133,16 +133,15 @@ def tokenise(documents: Sequence[str], rules: TextRules) -> Tokens:
     tokens = tokens[len(boundaries) :]
     word_codes, words = _numbered(_vocabulary_form(token, rules) for token in tokens)
     first_written = np.unique(word_codes, return_index=True)[1].tolist()
-    chunk_ids = np.r_[list(boundaries.values()), word_codes + FIRST_WORD].astype(np.int32)[
-        token_codes
-    ]
+    token_ids = np.r_[list(boundaries.values()), word_codes + FIRST_WORD].astype(np.int32)
 
+    # Each chunk in the text becomes its run of tokens.
     sizes = np.fromiter(map(len, parts), np.int32)
     ends = np.cumsum(sizes[codes], dtype=np.int32)
     at = np.repeat(np.cumsum(sizes, dtype=np.int32)[codes] - ends, sizes[codes])
     at += np.arange(len(at), dtype=np.int32)
     return Tokens(
-        chunk_ids[at],
+        token_ids[token_codes][at],
         np.diff(ends[codes == 0], prepend=0),
         np.unique(ends[codes == 1]).astype(int),
         dict(zip(words, count(FIRST_WORD))),
