@@ -231,7 +231,7 @@ def test_a_documents_vector_is_the_mean_of_the_encoders_states():
 
 @pytest.mark.parametrize(("fine_tune", "layer"), [(False, 3), (True, 6)])
 def test_the_middle_of_the_encoder_is_read_unless_it_is_tuned(fine_tune, layer):
-    corpus = corpus_of(["the soup was cold ."], DEFAULT_ENCODER, fine_tune=fine_tune)
+    corpus = corpus_of(["the soup was cold"], DEFAULT_ENCODER, fine_tune=fine_tune)
     checkpoint = load_encoder(corpus.reading.encoder).checkpoint
     means = corpus.spans.means[0]
     pieces = checkpoint.tokenizer("the soup was cold .", return_tensors="pt")
