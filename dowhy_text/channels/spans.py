@@ -83,6 +83,8 @@ class SpanGates(Channel):
         from dowhy_text.neural.training import to_tensor
         from dowhy_text.threads import default_torch_modes, one_torch_thread
 
+        if self.tuned is None:
+            corpus.spans.encode_all()  # while all threads are still allowed
         parts = []
         with one_torch_thread(), default_torch_modes(), torch.no_grad():
             for own, states in self._states(corpus, documents):

@@ -145,10 +145,13 @@ class Spans:
         return self._states
 
     @cached_property
-    @one_torch_thread()
     def means(self) -> Array:
         """Documents x width: the mean over tokens."""
-        states, parts = self.encode_all(), []
+        return self._means_of(self.encode_all())
+
+    @one_torch_thread()
+    def _means_of(self, states: Array) -> Array:
+        parts = []
         for documents in np.array_split(np.arange(len(self.offsets) - 1), 1 + len(states) // 2**16):
             own, owners = self.of(documents)
             weights = self.sizes[own] / np.bincount(owners, self.sizes[own])[owners]
