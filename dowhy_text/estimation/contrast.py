@@ -155,10 +155,12 @@ class Contrast:
     @cached_property
     def allowance(self) -> float:
         """The error that does not come from sampling, and so that no resampling shows."""
+        if self.extrapolation is None:
+            return abs(self._left_by_instruments.value)
         shift = self.score - self.without_extrapolation.score
         # A shift that came out small by chance must not also look safe.
         size = np.hypot(shift.value, scores.standard_error(shift.influence, self.fit.study.groups))
-        doubt = 0.0 if self.extrapolation is None else self.extrapolation.doubt(float(size))
+        doubt = self.extrapolation.doubt(float(size))
         return float(np.hypot(self._left_by_instruments.value, doubt))
 
     @property

@@ -185,16 +185,15 @@ def _prune_members(search: Search, name: str) -> Search:
     concept, candidates = search.concepts[name], search.candidates
     if len(members(concept)) == 1:
         return search
-    ending = search.exceptions.get(name, "")
-    gain, hits = search.model.switch_gain(name), candidates.hits(members(concept), ending)
-    narrowed = {}
-    for candidate, phrases in concept.items():
-        if candidate >= candidates.n_phrases:
-            kept = candidates.rows_with(phrases, ending) @ (gain * (hits == 1)) > EXCEPTION
+    if families := [candidate for candidate in concept if candidate >= candidates.n_phrases]:
+        ending, narrowed = search.exceptions.get(name, ""), {}
+        alone = search.model.switch_gain(name) * (candidates.hits(members(concept), ending) == 1)
+        for family in families:
+            kept = candidates.rows_with(concept[family], ending) @ alone > EXCEPTION
             if kept.any() and not kept.all():
-                narrowed[candidate] = phrases[kept]
-    if narrowed:
-        return search.with_concept(name, {**concept, **narrowed})
+                narrowed[family] = concept[family][kept]
+        if narrowed:
+            return search.with_concept(name, {**concept, **narrowed})
     if len(concept) == 1:
         return search
     margins = {
