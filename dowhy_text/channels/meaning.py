@@ -101,8 +101,10 @@ def _fit_meaning(corpus: Corpus) -> Meaning:
     scales = [
         w / np.sqrt(m.var(axis=0).sum() + 1e-6) for w, m in zip(BLOCK_WEIGHTS, mapped, strict=True)
     ]
-    principal = principal_axes(np.hstack([s * m for s, m in zip(scales, mapped, strict=True)]))
-    kept = principal.components_[principal.explained_variance_ > 1e-6][:MAX_FEATURES]
+    variances, principal = principal_axes(
+        np.hstack([s * m for s, m in zip(scales, mapped, strict=True)])
+    )
+    kept = principal[:, variances > 1e-6][:, :MAX_FEATURES]
     joined = block_diag(*(s * m for s, m in zip(scales, maps, strict=True)))
-    rotation = (joined @ kept.T).astype(np.float32)
+    rotation = (joined @ kept).astype(np.float32)
     return replace(meaning, centre=np.hstack(blocks).mean(axis=0), rotation=rotation)

@@ -8,9 +8,7 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-from sklearn.decomposition import PCA
 from sklearn.metrics.pairwise import rbf_kernel
-from sklearn.utils.extmath import randomized_range_finder
 
 from dowhy_text.arrays import Array, Sparse, unit_rows
 from dowhy_text.channels.base import Channel
@@ -20,12 +18,14 @@ from dowhy_text.stored import stored
 from dowhy_text.text.corpus import Corpus
 from dowhy_text.text.hidden import HiddenKeys
 from dowhy_text.text.tfidf import content_words, weighted
+from dowhy_text.threads import one_torch_thread
 
 FEATURES = "topics/features"
 WORDS = "topics/words"  # TF-IDF itself, which only models of format 1 read
 
 MAX_FIT_DOCUMENTS = 20_000  # more would not move the leading axes
 N_AXES = 128  # of TF-IDF; the extrapolation answers for what lies beyond
+POWER_STEPS = 2  # of the randomised SVD
 N_MEANINGS = 48  # axes of the mean pretrained vector
 N_LANDMARKS = 256
 # Documents are compared on the first axes, as later ones are mostly noise. A fade, not a cut,
@@ -113,16 +113,20 @@ def topics_of(corpus: Corpus) -> Topics:
 
 
 def _leading_axes(tfidf: Sparse, rank: int) -> Array:
-    """A randomised SVD's right vectors. Its last step is quicker on the small side."""
+    """A randomised SVD's right vectors, with each decomposition on a small Gram matrix."""
     size = min(rank + 10, *tfidf.shape)
-    span = randomized_range_finder(
-        tfidf, size=size, n_iter=2, power_iteration_normalizer="none", random_state=0
-    )
-    projected = tfidf.T @ span
-    values, axes = np.linalg.eigh(projected.T.astype(float) @ projected)
-    kept = np.argsort(-values)[:rank]
-    lengths = np.sqrt(values[kept].clip(1e-6))
-    return projected @ (axes[:, kept] / lengths).astype(np.float32)
+    span = tfidf @ (np.random.default_rng(0).random((tfidf.shape[1], size), np.float32) - 0.5)
+    for _ in range(POWER_STEPS):
+        span = tfidf @ (tfidf.T @ span)
+    return _orthonormal(tfidf.T @ _orthonormal(span))[:, :rank]
+
+
+def _orthonormal(matrix: Array) -> Array:
+    """The left singular vectors, the largest first."""
+    exact = matrix.astype(float)
+    values, axes = np.linalg.eigh(exact.T @ exact)
+    lengths = np.sqrt(values.clip(1e-6 + 1e-13 * values[-1]))  # below which all is rounding
+    return (exact @ (axes / lengths)[:, ::-1]).astype(np.float32)
 
 
 def _fit_topics(corpus: Corpus) -> Topics:
@@ -136,9 +140,7 @@ def _fit_topics(corpus: Corpus) -> Topics:
     rank = min(N_AXES, max(int(corpus.copies.sum()) // 8, 8), n, len(ids))
     axes = _leading_axes(tfidf, rank)
     vectors = corpus.vectors[ids]
-    meanings = (
-        vectors @ principal_axes(tfidf[:2000] @ vectors).components_[: min(N_MEANINGS, rank)].T
-    )
+    meanings = vectors @ principal_axes(tfidf[:2000] @ vectors)[1][:, : min(N_MEANINGS, rank)]
     topics = replace(
         topics, axes=np.ascontiguousarray(axes), meanings=meanings, fading=FADING[:rank]
     )
@@ -152,12 +154,9 @@ def _fit_topics(corpus: Corpus) -> Topics:
         ]
     )
     features = np.hstack(blocks)
-    principal = principal_axes(features * scales)
-    kept, centre = principal.explained_variance_ > 1e-6, features.mean(axis=0)
-    rotation, precision = (
-        (principal.components_[kept] * scales).T,
-        1 / principal.explained_variance_[kept],
-    )
+    variances, principal = principal_axes(features * scales)
+    kept, centre = variances > 1e-6, features.mean(axis=0)
+    rotation, precision = principal[:, kept] * scales[:, None], 1 / variances[kept]
     reach = np.quantile(((features[:2000] - centre) @ rotation) ** 2 @ precision, USUAL) + 1e-6
     own: dict[str, Any] = {
         "blank": np.zeros(rotation.shape[1], np.float32),
@@ -166,7 +165,12 @@ def _fit_topics(corpus: Corpus) -> Topics:
     return replace(topics, centre=centre, rotation=rotation, **own)
 
 
-def principal_axes(matrix: Array) -> PCA:
-    # Centred first, as this solver would lose the small axes to rounding in single precision.
-    with np.errstate(invalid="ignore"):  # documents that are all alike have no variance to share
-        return PCA(svd_solver="covariance_eigh").fit(matrix - matrix.mean(axis=0))
+@one_torch_thread()
+def principal_axes(matrix: Array) -> tuple[Array, Array]:
+    """The variances, the largest first, and their axes as columns."""
+    import torch  # which decomposes in single precision, and lets other threads run
+
+    centred = matrix - matrix.mean(axis=0)
+    covariance = torch.from_numpy(centred.T @ centred / max(len(matrix) - 1, 1))
+    variances, axes = (own.flip(-1).numpy() for own in torch.linalg.eigh(covariance))
+    return variances, axes

@@ -106,9 +106,9 @@ def train_matching_space(
     inputs, predictions = _pooled(sample.covariates, base)
     axes = None
     if predictions is not None and predictions.vectors.size:
-        principal = principal_axes(predictions.vectors)
-        spread = np.sqrt(principal.explained_variance_[0]) + 1e-9
-        axes = np.ascontiguousarray(principal.components_[:N_READ_AXES].T * READ_WEIGHT / spread)
+        variances, principal = principal_axes(predictions.vectors)
+        spread = np.sqrt(max(variances[0], 0)) + 1e-9
+        axes = np.ascontiguousarray(principal[:, :N_READ_AXES] * READ_WEIGHT / spread)
     inputs = _with_reading(inputs, predictions, axes)
     centre, scale = inputs.mean(axis=0), np.ones(inputs.shape[1])
     if base is None:

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from dowhy_text.arrays import Array, Sparse, presence, tally
-from dowhy_text.text.scopes import Scopes, spans
+from dowhy_text.arrays import Array, Sparse, positions_in, presence, tally
+from dowhy_text.text.scopes import Scopes
 from dowhy_text.text.tokens import PAUSE, Tokens
 
 MAX_WORDS = 3
@@ -123,16 +123,19 @@ def _cued(tokens: Tokens, scopes: Scopes, rows: Array, copies: Array) -> Iterato
 
     def pairs(kind: str, start: int) -> tuple[Array, Array]:
         """Each pair's code, and its document."""
-        own = places[start : start + MAX_TOKENS_AT_ONCE]
+        part = slice(start, start + MAX_TOKENS_AT_ONCE)
+        own = places[part]
         ends = scopes.heading(own) if kind == "under" else scopes.window(own, kind)
-        cues, words = spans(before[ends[0]], before[ends[1]])
-        return ranks[start:][words] * size + ranks[cues], owners[start:][words]
+        firsts = before[ends[0]]
+        sizes = np.maximum(before[ends[1]] - firsts, 0)
+        codes = np.repeat(ranks[part] * size, sizes) + ranks.take(positions_in(firsts, sizes))
+        return codes, np.repeat(owners[part], sizes)
 
     for kind in ("after", "under", "following")[: 2 + scopes.has_lines] if size else ():
         # Pairs are chosen on the first stretch of text, which is ample, and then found in the rest.
         first = codes, documents = pairs(kind, 0)
         stretches = len(places) / min(len(places), MAX_TOKENS_AT_ONCE)
-        found = stretches * np.bincount(codes, copies[documents], size**2).reshape(size, size)
+        found = stretches * np.bincount(codes, copies.take(documents), size**2).reshape(size, size)
         if kind == "after":
             in_sentence = found
         elif kind == "following":  # only where the lines make a difference
@@ -148,10 +151,10 @@ def _cued(tokens: Tokens, scopes: Scopes, rows: Array, copies: Array) -> Iterato
         chosen = chosen[np.cumsum(found.ravel()[chosen]) <= budget]
         columns = np.full(size**2, -1, np.int32)
         columns[chosen] = np.arange(len(chosen))
-        entries = []
+        entries, is_chosen = [], columns >= 0
         for start in range(0, len(places), MAX_TOKENS_AT_ONCE):
             codes, documents = pairs(kind, start) if start else first
-            kept = np.flatnonzero(columns[codes] >= 0)
+            kept = np.flatnonzero(is_chosen.take(codes))
             entries.append(np.stack([documents[kept], columns[codes[kept]]]))
         documents, own = np.hstack(entries)
         matrix = presence(tally(documents, own, (len(copies), len(chosen))))

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from itertools import chain
 from typing import Any
 
 import numpy as np
-from tokenizers import Tokenizer
+from tokenizers import Tokenizer, normalizers, pre_tokenizers
 
 from dowhy_text.arrays import Array
 from dowhy_text.text.word_vectors import WORDS_PER_BLOCK
@@ -16,11 +17,24 @@ WORD_MARKERS = ("▁", "Ġ", " ")  # the space before a word: SentencePiece, byt
 # Without its files, transformers makes a tokenizer of special tokens and a placeholder or two.
 FEWEST_PIECES = 10
 
+_is_plain = re.compile("[a-z0-9]+").fullmatch
+
+
+def _leaves_plain_words(tokenizer: Any) -> bool:
+    """Whether small ASCII letters and digits reach the model untouched, as they do in BERT's."""
+    return (
+        isinstance(tokenizer, Tokenizer)
+        and isinstance(tokenizer.normalizer, normalizers.BertNormalizer)
+        and isinstance(tokenizer.pre_tokenizer, pre_tokenizers.BertPreTokenizer)
+        and not any(own.content.isalnum() for own in tokenizer.get_added_tokens_decoder().values())
+    )
+
 
 class Splitter:
     def __init__(self, tokenizer: Any, unknown: int | None) -> None:
         """`tokenizer` is a Rust one that no one else uses, or a Python one from transformers."""
         self._tokenizer, self.unknown = tokenizer, unknown
+        self._model: Any = tokenizer.model if _leaves_plain_words(tokenizer) else None
         if isinstance(tokenizer, Tokenizer):
             tokenizer.no_padding()
             tokenizer.no_truncation()
@@ -48,14 +62,23 @@ class Splitter:
             return [own.ids for own in encoded]
         return [self._tokenizer.encode(t, add_special_tokens=False, verbose=False) for t in texts]
 
+    def _pieces_by_word(self, words: list[str]) -> list[list[int]]:
+        """The model alone is five times as fast as the whole tokenizer, where it will do."""
+        plain = list(map(_is_plain, words)) if self._model else [None] * len(words)
+        # Byte-level tokenizers know a word by the space before it.
+        others = iter(self.tokenise([f" {w}" for w, p in zip(words, plain, strict=True) if not p]))
+        return [
+            [piece.id for piece in self._model.tokenize(word)] if direct else next(others)
+            for word, direct in zip(words, plain, strict=True)
+        ]
+
     @no_collection()
     def split(self, words: list[str]) -> tuple[Array, Array]:
         """Every word's pieces end to end, and the position in `words` of each piece's word."""
         pieces = [np.empty(0, np.int32)]
         sizes: list[int] = []
         for start in range(0, len(words), WORDS_PER_BLOCK):
-            # Byte-level tokenizers know a word by the space before it.
-            block = self.tokenise([f" {word}" for word in words[start : start + WORDS_PER_BLOCK]])
+            block = self._pieces_by_word(words[start : start + WORDS_PER_BLOCK])
             pieces.append(np.fromiter(chain.from_iterable(block), np.int32))
             sizes += map(len, block)
         return np.concatenate(pieces), np.repeat(np.arange(len(words), dtype=np.int32), sizes)

@@ -20,7 +20,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from dowhy_text.arrays import Array, Sparse, distinct, presence, tally
+from dowhy_text.arrays import Array, Sparse, distinct, positions_in, presence, tally
 from dowhy_text.text.rules import TextRules
 from dowhy_text.text.tokens import FIRST_WORD, NEXT_COLUMN, PAUSE, STOP, Tokens, starts_of
 
@@ -40,8 +40,7 @@ NEAR = 2  # tokens, as in "fever: no"
 def spans(starts: Array, ends: Array) -> tuple[Array, Array]:
     """Every position in some half-open ranges, and the number of the range that it is in."""
     sizes = np.maximum(ends - starts, 0)
-    owners = np.repeat(np.arange(len(sizes)), sizes)
-    return np.arange(len(owners)) + (starts - np.cumsum(sizes) + sizes)[owners], owners
+    return positions_in(starts, sizes), np.repeat(np.arange(len(sizes)), sizes)
 
 
 @dataclass(frozen=True)

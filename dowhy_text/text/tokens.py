@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -13,7 +14,7 @@ import ftfy
 import numpy as np
 import regex
 
-from dowhy_text.arrays import Array
+from dowhy_text.arrays import Array, positions_in
 from dowhy_text.text.rules import COLUMN_BREAK, RULES, UNSPACED_SCRIPTS, TextRules
 from dowhy_text.text.spelling import tidy, without_accents
 from dowhy_text.threads import no_collection
@@ -24,7 +25,7 @@ PAUSE, STOP, NEXT_COLUMN, FIRST_WORD = 0, 1, 2, 3
 _LINE_BREAK = "\x02"  # in a document's plain form, which is otherwise on one line
 _END = "END"  # of a document: no plain form has capitals
 # Mojibake turns each character into two or more from the alphabets and symbols before CJK.
-_GARBLED = regex.compile("[\x80-\u2e7f]{2}|&")
+_GARBLED = re.compile("[\x80-\u2e7f][\x80-\u2e7f]")
 
 UNSPACED = regex.compile(f"[{UNSPACED_SCRIPTS}]")
 _SPACE_IN_UNSPACED = regex.compile(
@@ -44,14 +45,18 @@ def _boundaries(rules: TextRules) -> dict[str, int]:
     return {mark: kind for marks, kind in kinds.items() for mark in marks}
 
 
+def _looks_garbled(text: str) -> bool:
+    return "&" in text or (not text.isascii() and _GARBLED.search(text) is not None)
+
+
 @lru_cache(maxsize=2**16)
 def _repaired(chunk: str) -> str:
-    return ftfy.fix_text(chunk, unescape_html=True) if _GARBLED.search(chunk) else chunk
+    return ftfy.fix_text(chunk, unescape_html=True) if _looks_garbled(chunk) else chunk
 
 
 def readable(text: str, rules: TextRules) -> str:
     """The text as its writer meant it, in one Unicode form."""
-    if rules.repair and ("&" in text or not text.isascii()) and _GARBLED.search(text):
+    if rules.repair and _looks_garbled(text):
         text = unicodedata.normalize("NFC", text)
         text = " ".join(map(_repaired, text.split(" ")))  # by chunk, as they recur
     return tidy(text)
@@ -138,8 +143,7 @@ def tokenise(documents: Sequence[str], rules: TextRules) -> Tokens:
     # Each chunk in the text becomes its run of tokens.
     sizes = np.fromiter(map(len, parts), np.int32)
     ends = np.cumsum(sizes[codes], dtype=np.int32)
-    at = np.repeat(np.cumsum(sizes, dtype=np.int32)[codes] - ends, sizes[codes])
-    at += np.arange(len(at), dtype=np.int32)
+    at = positions_in((np.cumsum(sizes, dtype=np.int32) - sizes)[codes], sizes[codes])
     return Tokens(
         token_ids[token_codes][at],
         np.diff(ends[codes == 0], prepend=0),
