@@ -134,7 +134,7 @@ class Phrases(Channel):
 
     @classmethod
     def prepare(cls, corpus: Corpus) -> None:
-        _ = corpus.phrases, corpus.families
+        _ = corpus.phrases.by_phrase, corpus.families
 
     def open_gates(self, corpus: Corpus) -> Gates:
         parts = [

@@ -79,9 +79,10 @@ class Topics(Channel):
         return Design(len(covariates), columns)
 
     @cached_property
-    def _identity(self) -> str:
+    def view_name(self) -> str:
         """The same for the copies that workers and files make."""
-        return hashlib.sha256(self.words.digests.tobytes() + self.rotation.tobytes()).hexdigest()
+        digest = hashlib.sha256(self.words.digests.tobytes() + self.rotation.tobytes())
+        return f"topics {digest.hexdigest()}"
 
     def view(self, corpus: Corpus) -> tuple[Sparse, Array]:
         def view() -> tuple[Sparse, Array]:
@@ -90,13 +91,16 @@ class Topics(Channel):
                 return tfidf, np.zeros((len(corpus), 0), np.float32)
             features = np.hstack(self.blocks(tfidf))
             features -= self.centre
-            features = features @ self.rotation
-            if self.inverse_reach is not None:
-                features /= np.sqrt(np.maximum(features**2 @ self.inverse_reach, 1))[:, None]
-            features[np.diff(tfidf.indptr) == 0] = self.blank
-            return tfidf, features
+            return tfidf, self.drawn_in(features @ self.rotation, tfidf)
 
-        return corpus.once(f"topics {self._identity}", view)
+        return corpus.once(self.view_name, view)
+
+    def drawn_in(self, features: Array, tfidf: Sparse) -> Array:
+        """In place: no document lies further out than usual, and one without words is blank."""
+        if self.inverse_reach is not None:
+            features /= np.sqrt(np.maximum(features**2 @ self.inverse_reach, 1))[:, None]
+        features[np.diff(tfidf.indptr) == 0] = self.blank
+        return features
 
     def direction(self, coordinates: Array) -> Array:
         return unit_rows(coordinates[:, : len(self.fading)] * self.fading)
@@ -157,12 +161,19 @@ def _fit_topics(corpus: Corpus) -> Topics:
     variances, principal = principal_axes(features * scales)
     kept, centre = variances > 1e-6, features.mean(axis=0)
     rotation, precision = principal[:, kept] * scales[:, None], 1 / variances[kept]
-    reach = np.quantile(((features[:2000] - centre) @ rotation) ** 2 @ precision, USUAL) + 1e-6
+    features -= centre
+    features = features @ rotation
+    reach = np.quantile(features[:2000] ** 2 @ precision, USUAL) + 1e-6
     own: dict[str, Any] = {
         "blank": np.zeros(rotation.shape[1], np.float32),
         "inverse_reach": precision / reach,
     }
-    return replace(topics, centre=centre, rotation=rotation, **own)
+    topics = replace(topics, centre=centre, rotation=rotation, **own)
+    if n == len(corpus):  # then the corpus's view is all but made
+        order = np.argsort(chosen)
+        view = tfidf[order], topics.drawn_in(features, tfidf)[order]
+        corpus.once(topics.view_name, lambda: view)
+    return topics
 
 
 @one_torch_thread()

@@ -87,8 +87,11 @@ class Contrast:
         ]
         if self.extrapolation is None:
             return means
-        shift = self.extrapolation.of_arm(self.pair[side], self.sample, self.members)
+        shift = self._shift(side, self.extrapolation)
         return [mean + shift for mean in means]
+
+    def _shift(self, side: int, trend: Extrapolation) -> Score:
+        return trend.of_arm(self.pair[side], self.sample, self.members)
 
     @property
     def extrapolation(self) -> Extrapolation | None:
@@ -161,7 +164,8 @@ class Contrast:
         # A shift that came out small by chance must not also look safe.
         size = np.hypot(shift.value, scores.standard_error(shift.influence, self.fit.study.groups))
         doubt = self.extrapolation.doubt(float(size))
-        return float(np.hypot(self._left_by_instruments.value, doubt))
+        gaps = [self._shift(side, self.extrapolation.disagreement).value for side in (0, 1)]
+        return float(np.linalg.norm([self._left_by_instruments.value, doubt, gaps[0] - gaps[1]]))
 
     @property
     def _spread_between_repeats(self) -> float:

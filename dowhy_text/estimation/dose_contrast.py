@@ -93,10 +93,18 @@ class DoseContrast(Contrast):
         sampling = scores.weighted_mean(predicted, self.members, self.members).influence
         value = shares @ self._pseudo_outcomes.mean(axis=0)
         mean = Score(float(value), len(shares) * shares * self._residuals + sampling)
-        if trend is not None:
-            for band in np.flatnonzero(at).tolist():
-                mean += trend.of_arm(band, self.sample, self.members) * at[band]
-        return mean
+        return mean if trend is None else mean + self._shift_at(dose, trend)
+
+    def _shift_at(self, dose: float, trend: Extrapolation) -> Score:
+        at = self.bands.at(dose)
+        first, *rest = (
+            trend.of_arm(band, self.sample, self.members) * at[band]
+            for band in np.flatnonzero(at).tolist()
+        )
+        return sum(rest, first)
+
+    def _shift(self, side: int, trend: Extrapolation) -> Score:
+        return self._shift_at(self.doses[side], trend)
 
     def arm_mean(self, side: int) -> Score:
         return self._mean_at(self.doses[side], self.extrapolation)

@@ -19,6 +19,7 @@ from dowhy_text.inputs.dose import Between, Dose
 from dowhy_text.inputs.outcome import Outcome
 from dowhy_text.inputs.sample import OUTLIER, Sample
 from dowhy_text.stats.scores import Score
+from dowhy_text.stats.variance_components import Components
 
 MIN_ROWS = 200  # with fewer, the trend is lost in noise
 MAX_TABLE_SHARE = 0.02  # of the rows: a wider table enters only through its predictions
@@ -29,6 +30,7 @@ LEAST_CHANCE = 0.5  # of the treatment's unexplained variance, which is taken to
 class Extrapolation:
     shifts: Array  # by arm: what to add to its effect against the first arm
     influence: Array  # rows x arms
+    gaps: Array  # by arm: how far apart the trends put its shift
     unchecked: float  # the share of the shifts that no pair of documents can check
     reach: Array  # by row: its bias, in shifts
     calls_for_reading: bool
@@ -39,10 +41,15 @@ class Extrapolation:
         mix = weights.sum() * (np.arange(sample.n_arms) == arm) - weights @ sample.indicators
         return Score(float(self.shifts @ mix), self.influence @ mix)
 
+    @property
+    def disagreement(self) -> Extrapolation:
+        """With the gaps for shifts, to carry them to any target."""
+        return replace(self, shifts=self.gaps)
+
     def doubt(self, size: float) -> float:
-        """The unchecked part may be anything from nothing to twice what the trend gives it. This
-        is the standard deviation at which that range is a 95% interval, near enough."""
-        return size * self.unchecked / 2
+        """The unchecked part may be anything from nothing to twice what the trend gives it, and
+        is likeliest in the middle. A sixth of such a range is the usual standard deviation."""
+        return size * self.unchecked / 3
 
 
 def _reach(sample: Sample, predictions: Predictions) -> Array:
@@ -68,7 +75,17 @@ def _along_doses(sample: Sample, dose: Dose, predictions: Predictions) -> Extrap
     if (found := extrapolate(replace(sample, treatment=ends, outcome=outcome), flat)) is None:
         return None
     shifts, influence = found.shifts[1] * along, np.outer(found.influence[:, 1], along)
-    return replace(found, shifts=shifts, influence=influence)
+    return replace(found, shifts=shifts, influence=influence, gaps=found.gaps[1] * along)
+
+
+def _slope_weights(trend: Components, arms: Array, chance: Array) -> Array:
+    """Rows x arms: an outcome times these is its slopes between identical documents."""
+    weights = trend.noise_weights(arms)
+    # Where the text all but fixes the treatment, little is left to divide by.
+    root = np.linalg.cholesky(chance.T @ chance / len(arms) + 1e-9 * np.eye(arms.shape[1]))
+    inverse_root = np.linalg.inv(root)
+    values, axes = np.linalg.eigh(inverse_root @ (weights.T @ arms) @ inverse_root.T)
+    return weights @ inverse_root.T @ (axes / values.clip(LEAST_CHANCE)) @ axes.T @ inverse_root
 
 
 def extrapolate(sample: Sample, predictions: Predictions) -> Extrapolation | None:
@@ -96,18 +113,15 @@ def extrapolate(sample: Sample, predictions: Predictions) -> Extrapolation | Non
     likeness = fit_likeness(some, vectors, np.hstack(fixed), y / y.std())
     if not likeness.matters:
         return None
-    trend = likeness.trend
-    weights = trend.noise_weights(arms)
-    # Where the text all but fixes the treatment, little is left to divide by.
-    root = np.linalg.cholesky(chance.T @ chance / len(rows) + 1e-9 * np.eye(len(slopes)))
-    inverse_root = np.linalg.inv(root)
-    values, axes = np.linalg.eigh(inverse_root @ (weights.T @ arms) @ inverse_root.T)
-    by_trend = weights @ inverse_root.T @ (axes / values.clip(LEAST_CHANCE)) @ axes.T @ inverse_root
-    shifts = y @ by_trend
+    trends = likeness.trends
+    by_each = [_slope_weights(trend, arms, chance) for trend in trends]
+    by_trend = np.mean(by_each, axis=0)
+    shifts, gaps = y @ by_trend, y @ (by_each[-1] - by_each[0])
     influence = np.zeros((len(sample), sample.n_arms))
     influence[rows, 1:] = (
         len(sample) * (by_trend - by_models) * (residual - chance @ shifts)[:, None]
     )
-    unchecked, reach = trend.unchecked_share(), _reach(sample, predictions)
     influence -= influence.mean(axis=0)
-    return Extrapolation(np.r_[0, shifts], influence, unchecked, reach, likeness.goes_beyond_topics)
+    doubts = np.r_[0, gaps], trends[0].unchecked_share()
+    reach = _reach(sample, predictions)
+    return Extrapolation(np.r_[0, shifts], influence, *doubts, reach, likeness.goes_beyond_topics)

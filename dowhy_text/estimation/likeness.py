@@ -33,6 +33,10 @@ SUGGESTIVE = 1.6  # is enough to run the encoder, which sees far more, and costs
 # A fine part that stays under this share of the signal, with a margin of these standard errors,
 # leaves the topics enough.
 NEGLIGIBLE, MARGIN = 0.25, 1.5
+# The two parts are told apart on the main axes, but the trend is followed far beyond those. Where
+# subjects confound, the fitted mix stopped short of the truth. With this share of its broad part it
+# reached the truth or passed it.
+STEEPER = 0.25
 
 
 def independent_rows(sample: Sample, most: int = MAX_ROWS) -> Array:
@@ -104,14 +108,16 @@ class Likeness:
         return self._evidence > SUGGESTIVE and self._may_be_fine
 
     @property
-    def trend(self) -> Components:
-        """What to extrapolate. A fine part that may be noise would be magnified, so it goes."""
+    def trends(self) -> list[Components]:
+        """What to extrapolate: the fitted mix of the two parts, and a steeper one if both count.
+
+        A fine part that may be noise would be magnified, so it goes.
+        """
         fine, variance = self.components.variances[1], self.components.covariance[1, 1]
-        if self.goes_beyond_topics or fine > (MARGIN if self.was_read else CLEAR) * np.sqrt(
-            variance
-        ):
-            return self.components
-        return self.components.without(1)
+        least = (MARGIN if self.was_read else CLEAR) * np.sqrt(variance)
+        if not self.goes_beyond_topics and fine <= least:
+            return [self.components.without(1)]
+        return [self.components, self.components.scaled(0, STEEPER)]
 
 
 def fit_likeness(sample: Sample, vectors: Array | None, fixed: Array, outcome: Array) -> Likeness:

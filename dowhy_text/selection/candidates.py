@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from dowhy_text.arrays import Array, Sparse, presence
+from dowhy_text.arrays import Array, Sparse, presence, tally
 from dowhy_text.inputs.sample import Sample
 from dowhy_text.text.corpus import Corpus
 from dowhy_text.text.tokens import UNSPACED
@@ -27,18 +27,22 @@ class Candidates:
     """The corpus's phrases, by their columns, and then its families of words."""
 
     corpus: Corpus
-    present: Sparse  # phrases x rows
-    documents: Array
+    documents: Array  # by row
     weights: Array
 
     @classmethod
     def of(cls, corpus: Corpus, sample: Sample) -> Candidates:
-        documents = sample.covariates.documents
-        return cls(corpus, corpus.phrases.present[documents].T.tocsr(), documents, sample.weights)
+        return cls(corpus, sample.covariates.documents, sample.weights)
 
     @property
     def n_phrases(self) -> int:
-        return int(self.present.shape[0])
+        return len(self.corpus.phrases.words)
+
+    @cached_property
+    def _summing(self) -> Sparse:
+        """Documents x rows. All folds share the corpus's index, which is too large to copy."""
+        rows = np.arange(len(self.documents))
+        return tally(self.documents, rows, (len(self.corpus), len(rows)))
 
     @cached_property
     def frequency(self) -> Array:
@@ -64,8 +68,12 @@ class Candidates:
 
     def totals(self, values: Array) -> Array:
         """Sums of row values for every candidate. For a family these count a row once a word."""
-        totals = self.present @ values.astype(np.float32)
+        totals = self.corpus.phrases.by_phrase @ (self._summing @ values.astype(np.float32))
         return np.vstack([totals, self.corpus.families.members @ totals[: len(self.corpus.words)]])
+
+    def word_totals(self, values: Array) -> Array:
+        """The same, for the words alone."""
+        return self.corpus.has_word.T @ (self._summing @ values.astype(np.float32))
 
     def members_of(self, candidate: int) -> Array:
         if candidate < self.n_phrases:
@@ -77,7 +85,7 @@ class Candidates:
     def rows_with(self, phrases: Array, ending: str) -> Sparse:
         """Phrases x rows, counting only mentions in the settings of `ending`."""
         if not ending:
-            return self.present[phrases]
+            return self.corpus.phrases.by_phrase[phrases][:, self.documents]
         keys = [self.corpus.key(phrase) + ending for phrase in phrases]
         return presence(self.corpus.mentions(keys))[self.documents].T.tocsr()
 
@@ -85,9 +93,9 @@ class Candidates:
         """How many of the phrases each row holds."""
         if ending:
             return self.rows_with(phrases, ending).sum(axis=0)
-        starts, rows = self.present.indptr, self.present.indices
-        found = np.concatenate([rows[starts[m] : starts[m + 1]] for m in phrases])
-        return np.bincount(found, minlength=self.present.shape[1])
+        index = self.corpus.phrases.by_phrase
+        found = np.concatenate([index.indices[slice(*index.indptr[m : m + 2])] for m in phrases])
+        return np.bincount(found, minlength=len(self.corpus))[self.documents]
 
     def columns(self, pool: Array) -> Sparse:
         """Rows x some candidates, given in ascending order: ones where they occur."""
@@ -95,7 +103,7 @@ class Candidates:
         members = self.corpus.families.members[families - self.n_phrases]
         starts = np.r_[np.arange(len(phrases)), len(phrases) + members.indptr].astype(np.int32)
         places = np.r_[phrases, members.indices].astype(np.int32)
-        # Of the same types as `present`, which scipy would otherwise convert whole.
+        # Of the same types as the index, which scipy would otherwise convert whole.
         parts = np.ones(len(places), np.float32), places, starts
         chosen = sparse.csr_array(parts, (len(pool), self.n_phrases))
-        return presence(chosen @ self.present, float).T
+        return presence((chosen @ self.corpus.phrases.by_phrase).T.tocsr()[self.documents], float)

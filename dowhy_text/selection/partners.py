@@ -30,19 +30,18 @@ def best_partnership(model: JointModel, candidates: Candidates) -> tuple[int, st
     names = sorted(names, key=strength, reverse=True)[:MAX_PARTNERS]
     columns = model.design.products([(name,) for name in names])
     columns = ((columns - columns.mean(axis=0)) / (columns.std(axis=0) + 1e-9)).clip(-REACH, REACH)
-    present, weights = candidates.present[words], model.sample.weights[:, None]
+    residuals = np.hstack([equation.standard for equation in model.equations])
+    parts = [columns, columns**2, residuals, residuals**2]
+    parts += [columns * residual[:, None] for residual in residuals.T]
+    totals = candidates.word_totals(model.sample.weights[:, None] * np.hstack(parts))[words]
+    sums, squares, levels, noises, *products = np.hsplit(
+        totals, np.cumsum([part.shape[1] for part in parts[:-1]])
+    )
     size = candidates.frequency[words, None]
-    centres = present @ (weights * columns) / size
-    spread = present @ (weights * columns**2) - size * centres**2 + 1
-    gains = np.zeros(centres.shape)
-    for residual in np.hstack([equation.standard for equation in model.equations]).T:
-        weighted = weights * residual[:, None]
-        total, noise = (
-            present @ weighted,
-            np.maximum(present @ (weighted * residual[:, None]), size),
-        )
-        slope = present @ (weighted * columns) - centres * total
-        gains += (total**2 + slope**2 * size / spread) / (2 * noise) - 1
+    spread, gains = squares - sums**2 / size + 1, np.zeros(sums.shape)
+    for k, product in enumerate(products):
+        level, noise = levels[:, [k]], np.maximum(noises[:, [k]], size)
+        gains += (level**2 + (product - sums / size * level) ** 2 * size / spread) / (2 * noise) - 1
     gains -= candidates.cost[words, None] + COST + np.log(len(names))
     word, partner = np.unravel_index(gains.argmax(), gains.shape)
     return (int(words[word]), names[partner]) if gains[word, partner] > 0 else None

@@ -23,6 +23,7 @@ MAX_CONCEPTS, ROWS_PER_CONCEPT = 64, 10
 MAX_ROUNDS, STEPS_PER_ROUND = 10, 16
 POOL = 40  # candidates that each screen passes on
 SCREEN_SHARE = 0.5  # of its cost: correlation with the model hides part of a gain from the screen
+SPENT_SHARE = 0.25  # of its cost: a candidate that gains less waits for the next screen
 MIN_ROWS_TO_JOIN, MIN_ROWS_TO_FOUND = 1.5, 2.5  # one outlier must not make a concept
 WIDENING_DISCOUNT = 2.0  # nats: a concept is more likely to have another name than to be new
 EXCEPTION = -3.0  # nats at which a word leaves the family that brought it in: odds of 20 to 1
@@ -122,19 +123,16 @@ def _screen(search: Search) -> Array:
     model, candidates = search.model, search.candidates
     residuals = np.hstack([equation.standard for equation in model.equations])
     weighted = model.sample.weights[:, None] * residuals
-    usable = np.flatnonzero(candidates.frequency >= MIN_ROWS_TO_JOIN)
-    totals = candidates.totals(np.hstack([weighted, search.widening_gains()]))[usable]
-    size, cost = candidates.frequency[usable], candidates.cost[usable]
+    totals = candidates.totals(np.hstack([weighted, search.widening_gains()])).T.copy()
+    size, cost = candidates.frequency, candidates.cost
     variance = size * np.maximum(1 - size / len(residuals), 0.05)
     skew = np.concatenate([equation.skew for equation in model.equations])
-    sums, widening = totals[:, : len(skew)], totals[:, len(skew) :].T.copy().max(0, initial=-np.inf)
+    sums, widening = totals[: len(skew)], totals[len(skew) :].max(axis=0, initial=-np.inf)
     # Allowing for skew only lowers a gain, so few candidates need it.
-    near = (
-        np.maximum(np.einsum("ij,ij->i", sums, sums) / (2 * variance), widening)
-        > SCREEN_SHARE * cost
-    )
-    usable, cost, widening = usable[near], cost[near], widening[near]
-    founding = surprise(sums[near], variance[near, None], skew)
+    most = np.maximum(np.square(sums).sum(axis=0) / (2 * variance + 1e-9), widening)
+    usable = np.flatnonzero((most > SCREEN_SHARE * cost) & (size >= MIN_ROWS_TO_JOIN))
+    cost, widening = cost[usable], widening[usable]
+    founding = surprise(sums.T[usable], variance[usable, None], skew)
     pool = []
     for gain in (founding[:, 0], founding.sum(axis=1), widening):
         hopeful = np.flatnonzero(gain > SCREEN_SHARE * cost)
@@ -150,11 +148,11 @@ def _grow(search: Search, pool: Array) -> Search:
     candidates, sample = search.candidates, search.model.sample
     columns, cost = candidates.columns(pool), candidates.cost[pool]
     room = min(MAX_CONCEPTS, len(sample) // ROWS_PER_CONCEPT)
-    too_rare = candidates.frequency[pool] < MIN_ROWS_TO_FOUND
     for step in range(STEPS_PER_ROUND):
         model, targets = search.model, [None, *search.concepts]
         founding = np.sum([equation.gain(columns) for equation in model.equations], axis=0)
         founding -= sample.n_arms / 2  # what its coefficients gain by chance
+        too_rare = candidates.frequency[pool] < MIN_ROWS_TO_FOUND
         founding[too_rare | (len(search.concepts) >= room)] = -np.inf
         widening = columns.T @ search.widening_gains() + WIDENING_DISCOUNT
         gains = np.column_stack([founding, widening]) - cost[:, None]
@@ -168,6 +166,9 @@ def _grow(search: Search, pool: Array) -> Search:
         if due and model.best_ridge[1] > STAND_IN * gains[i, k] + 4 * RIDGE_THRESHOLD:
             return replace(search, model=model.with_best_ridge())
         search = _join(search, int(pool[i]), targets[k])
+        # Most of a pool are echoes of a few words. Once those are in, it is cheaper without them.
+        if (hopeful := gains.max(axis=1) > (SPENT_SHARE - 1) * cost).mean() < 2 / 3:
+            pool, columns, cost = pool[hopeful], columns[:, hopeful], cost[hopeful]
     return search
 
 

@@ -94,13 +94,13 @@ def _anchors(search: Search, names: list[str]) -> Anchors:
 
 def _pairs(search: Search, names: list[str], anchors: Anchors, gains: Array) -> tuple[Pairs, Array]:
     """The pairs, and the likeness down to which they include each concept's neighbours."""
-    corpus, present = search.candidates.corpus, search.candidates.present
+    corpus = search.candidates.corpus
     likeness, n_words = anchors.likeness(corpus), len(corpus.words)
     rank = min(n_words - 1, NEIGHBOURS // int(np.sqrt(len(names))))
     reach = np.maximum(-np.partition(-likeness[:, :, 0], rank, axis=0)[rank], UNRELATED)
     lacking = 1 - np.array([search.model.design[name] for name in names])
-    alone = present[:n_words] @ (gains * lacking).T.astype(np.float32)
-    chosen = np.zeros((present.shape[0], len(names)), bool)
+    alone = search.candidates.word_totals((gains * lacking).T)
+    chosen = np.zeros((search.candidates.n_phrases, len(names)), bool)
     chosen[:n_words] = (likeness[:, :, 0] >= reach) | (likeness[:, :, 2] > 0)
     chosen[:n_words] |= alone + scaled_likeness(likeness).sum(axis=2) > HOPEFUL
     found = np.zeros_like(chosen)
@@ -213,7 +213,8 @@ def train_selector(
         logits = (prior() + network["offset"]).clamp(-objective.SATURATED, objective.SATURATED)
         return supervised(*heads(logits)) @ validated_on
 
-    optimiser = Adam(*(Group([own], RATES.get(name, HEAD_RATE)) for name, own in network.items()))
+    groups = [Group([network[name]], rate) for name, rate in RATES.items()]
+    optimiser = Adam(*groups, Group([network["outcome"], network["propensity"]], HEAD_RATE))
     teaches = max(map(len, anchors.vectors)) >= LEAST_TO_TEACH
 
     def epochs() -> Iterator[None]:
@@ -227,8 +228,9 @@ def train_selector(
                 before = prior()
                 logits = before + network["offset"]
                 predicted, arm_logits = heads(objective.relaxed_logits(logits, noise, TEMPERATURE))
-                mean = predicted[rows].sigmoid() if sample.outcome.binary else predicted[rows]
-                r_y, r_t = outcome[rows] - mean, arms[:, rows] - arm_logits[:, rows].softmax(dim=0)
+                mean = predicted.sigmoid() if sample.outcome.binary else predicted
+                r_y = (outcome - mean).index_select(0, rows)
+                r_t = arms[:, rows] - arm_logits.index_select(1, rows).softmax(dim=0)
                 bandwidth = objective.median_bandwidth(r_y) if bandwidth is None else bandwidth
                 loss = (
                     supervised(predicted, arm_logits) @ trained_on

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from dowhy_text.arrays import Array, Sparse, tally
+from dowhy_text.arrays import Array, Sparse, presence, tally
 from dowhy_text.text.encoders import DEFAULT_ENCODER, EncoderId, load_encoder
 from dowhy_text.text.exclusion import find_excluded
 from dowhy_text.text.families import Families, find_families
@@ -83,6 +83,10 @@ class Corpus(Finder):
         return tally(self.tokens.owners[real], self.ids[real], (len(self), len(self.words)))
 
     @cached_property
+    def has_word(self) -> Sparse:
+        return presence(self.counts)
+
+    @cached_property
     def _by_word(self) -> sparse.csc_array:
         return self.counts.tocsc()
 
@@ -92,7 +96,7 @@ class Corpus(Finder):
 
     @cached_property
     def phrases(self) -> PhraseIndex:
-        return index_phrases(self.tokens, self.scopes, self.counts, self.copies)
+        return index_phrases(self.tokens, self.scopes, self.has_word, self.copies)
 
     @cached_property
     def word_array(self) -> Array:

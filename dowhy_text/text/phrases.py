@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -40,6 +41,11 @@ class PhraseIndex:
     words: Array  # phrases x MAX_WORDS word ids, padded with PAUSE; any cue comes after its word
     settings: Array  # by phrase: its setting, without the cue, or ""
 
+    @cached_property
+    def by_phrase(self) -> Sparse:
+        """Phrases x documents."""
+        return self.present.T.tocsr()
+
     @property
     def has_cue(self) -> Array:
         return (self.settings != "") & (self.words[:, 1] != PAUSE)
@@ -52,9 +58,9 @@ class PhraseIndex:
         return f"{words[0]}|{' '.join([setting, *words[1:]])}" if setting else " ".join(words)
 
 
-def index_phrases(tokens: Tokens, scopes: Scopes, counts: Sparse, copies: Array) -> PhraseIndex:
-    """`copies` is the number of rows that have each document."""
-    floor, present = max(MIN_ROWS, copies.sum() // ROWS_PER_FLOOR_ROW), presence(counts)
+def index_phrases(tokens: Tokens, scopes: Scopes, present: Sparse, copies: Array) -> PhraseIndex:
+    """From documents x words; and the number of rows that have each document."""
+    floor = max(MIN_ROWS, copies.sum() // ROWS_PER_FLOOR_ROW)
     rows = copies @ present
     blocks = [
         (present, np.arange(len(rows))[:, None], ""),

@@ -7,7 +7,7 @@ from scipy import sparse
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 from sklearn.preprocessing import normalize
 
-from dowhy_text.arrays import Array, Sparse, presence
+from dowhy_text.arrays import Array, Sparse
 from dowhy_text.text.corpus import Corpus
 
 MAX_WORDS = 20_000  # the commonest; rarer ones add memory and little else
@@ -24,7 +24,7 @@ def weighted(counts: Sparse, idf: Array) -> Sparse:
 def content_words(corpus: Corpus) -> tuple[Array, Array]:
     """The ids of words that recur and are not function words, and their inverse frequencies."""
     n, words = corpus.copies.sum(), corpus.words
-    frequency = corpus.copies @ presence(corpus.counts)
+    frequency = corpus.copies @ corpus.has_word
     recurring = (frequency >= MIN_ROWS) & (frequency <= max(MAX_SHARE * n, 20))
     ids = np.array([i for i in np.flatnonzero(recurring) if _is_content(words[i])], int)
     ids = ids[np.argsort(-frequency[ids], kind="stable")[:MAX_WORDS]]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from itertools import chain, count
@@ -127,13 +127,27 @@ def _numbered(items: Iterable[str], first: Sequence[str] = ()) -> tuple[Array, l
     return np.fromiter(map(numbers.__getitem__, items), np.int32), list(numbers)
 
 
+def _chunk_splitter(rules: TextRules) -> Callable[[str], list[str]]:
+    """Most chunks are a plain word, perhaps with a comma or full stop, and need no pattern."""
+    split = token_pattern(rules).findall
+
+    def parts_of(chunk: str) -> list[str]:
+        if chunk.isascii():
+            if chunk.isalpha():
+                return [chunk]
+            if chunk[-1] in ",." and chunk[:-1].isalpha():
+                return [chunk[:-1], chunk[-1]]
+        return split(chunk)
+
+    return parts_of
+
+
 @no_collection()
 def tokenise(documents: Sequence[str], rules: TextRules) -> Tokens:
     """Tokens of documents in their `plain_form`. The regex sees each distinct chunk only once."""
     ended = (f"{document} {_END}".split() for document in documents)
     codes, chunks = _numbered(chain.from_iterable(ended), [_END, _LINE_BREAK])
-    split, boundaries = token_pattern(rules).findall, _boundaries(rules)
-    parts = [["."], []] + [[c] if c.isascii() and c.isalpha() else split(c) for c in chunks[2:]]
+    parts, boundaries = [["."], [], *map(_chunk_splitter(rules), chunks[2:])], _boundaries(rules)
     token_codes, tokens = _numbered(chain.from_iterable(parts), list(boundaries))
     tokens = tokens[len(boundaries) :]
     word_codes, words = _numbered(_vocabulary_form(token, rules) for token in tokens)

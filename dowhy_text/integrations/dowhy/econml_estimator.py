@@ -102,7 +102,11 @@ class TextEconMLEstimator(TextEstimator):
         self._labels = np.array(data[study.arms.name].iloc[firsts].tolist())
         order = np.argsort(self._labels)
         propensity = bounded(fit.predictions.propensity, study.sample.shares)[:, order]
-        outcome = fit.predictions.adjusted[:, order]
+        # The bias that prediction leaves goes out of the outcomes and their predictions alike.
+        trend = fit.extrapolation
+        shifts = 0 * propensity if trend is None else np.outer(trend.reach, trend.shifts)
+        y, outcome = sample.y + sample.treatment.own(shifts), fit.predictions.adjusted + shifts
+        outcome = outcome[:, order]
         if self._slots[1] == "model_y":
             outcome = (propensity * outcome).sum(axis=1, keepdims=True)
 
@@ -116,7 +120,7 @@ class TextEconMLEstimator(TextEstimator):
             x = pd.DataFrame(study.for_sample(x.to_numpy()), columns=x.columns)
         w = np.arange(len(sample))[:, None]
         weights = {"sample_weight": sample.weights} if np.ptp(sample.weights) else {}
-        learner.fit(sample.y, self._labels[sample.arms], X=x, W=w, groups=study.groups, **weights)
+        learner.fit(y, self._labels[sample.arms], X=x, W=w, groups=study.groups, **weights)
         self._kept = kept_rows(learner, propensity)
         return fit
 

@@ -284,6 +284,7 @@ class OutcomeModel(_Nuisance):
         trained = without_rare_findings(self.method_.train(sample), covariates.corpus)
 
         self.verdict_.check(sample, trained)
+        self.verdict_.warn_of_allowances(trained.choices, self.method_.reads)
         self.joint_ = partner.joint_ = Joint(
             self.schema_,
             self.shared_,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import warnings
 import weakref
 from dataclasses import replace
 from itertools import compress
@@ -14,7 +15,7 @@ import pandas as pd
 from dowhy_text.arrays import Array, presence
 from dowhy_text.estimation.identification import find_obstacle, lacks_overlap, not_identified
 from dowhy_text.estimation.leaks import outcome_leaks
-from dowhy_text.estimation.nuisances import Trained
+from dowhy_text.estimation.nuisances import Choices, Trained
 from dowhy_text.inputs.dose import Dose
 from dowhy_text.inputs.sample import Sample
 from dowhy_text.results.phrase_tables import may_be_named
@@ -82,10 +83,26 @@ class Verdict:
 
     def __init__(self, n_folds: int, never_treated: bool) -> None:
         self._n_folds, self._against = n_folds, 0
-        self._never_treated = never_treated
+        self._never_treated, self._has_warned = never_treated, False
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Verdict:
         return self
+
+    def warn_of_allowances(self, choices: Choices, reads: bool) -> None:
+        """Nuisance models cannot reach the learner's final stage, which makes its intervals."""
+        aside = choices.phrases_set_aside or choices.columns_set_aside
+        if (reads or aside) and not self._has_warned:
+            self._has_warned = True
+            cause = (
+                "The text's meaning was read, and predictions from it leave some bias"
+                if reads
+                else "Possible instruments were set aside, and may leave some bias"
+            )
+            warnings.warn(
+                f"{cause}. EconML's own estimates and intervals cannot allow for that. Take the "
+                "average effect from dowhy_text.explain, or use backdoor.text_econml in DoWhy.",
+                stacklevel=2,
+            )
 
     def check(self, sample: Sample, trained: Trained) -> None:
         some = sample.take(np.arange(0, len(sample), 1 + len(sample) // 500))
