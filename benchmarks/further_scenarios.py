@@ -99,12 +99,15 @@ def _flagged(text, flag):
 
 
 def rare_names_in_settings():
-    """One concept under 40 names, which count only under one heading."""
+    """One concept under 40 names, which count only under one heading, among harmless ones."""
     rng = np.random.default_rng(14)
-    names = ["".join(own) + "itis" for own in rng.choice(list("aeioubcdlmnrst"), (40, 5))]
-    text, name, named = _named(names, rng, 0.5)
+    stems = ["".join(own) for own in rng.choice(list("aeioubcdlmnrst"), (240, 5))]
+    text, name, named = _named([stem + "itis" for stem in stems[:40]], rng, 0.5)
     own = rng.random(len(text)) < 0.5
-    mine, theirs = (pd.Series(np.where(named & side, name, "none")) for side in (own, ~own))
+    mine, theirs = (
+        pd.Series(np.where(named & side, name, rng.choice(stems[40:], len(text))))
+        for side in (own, ~own)
+    )
     return _flagged(text + "\nMy own: " + mine + ".\nRelatives: " + theirs + ".", named & own)
 
 
@@ -135,6 +138,26 @@ def exponential_surface():
     x = np.random.default_rng(17).normal(size=(800, 8))
     index, table = x.sum(axis=1) / 4, pd.DataFrame(x).add_prefix("x")
     return World(table, expit(index), 3 * np.exp(index), 2 * index + 6)
+
+
+def two_of_four():
+    """A rule on the table: any two of four signs."""
+    x = np.random.default_rng(18).normal(size=(3000, 4))
+    flag = 1.0 * ((x > 0.4).sum(axis=1) >= 2)
+    return World(pd.DataFrame(x).add_prefix("x"), expit(2 * flag - 1), 3 * flag, 3 * flag + 1)
+
+
+def wild_costs():
+    """Noise multiplies the outcome, and the words that raise it barely sway the treatment."""
+    text, novice, noisy = _reviews()
+    mu0 = np.exp(1.2 * novice + 0.9 * noisy)
+    return World(
+        text,
+        expit(-0.2 + 0.5 * novice + 0.4 * noisy),
+        mu0,
+        1.5 * mu0,
+        noise=lambda rng, mean: mean * rng.lognormal(-0.98, 1.4, len(mean)),
+    )
 
 
 def german_words():
@@ -179,6 +202,8 @@ FURTHER = {
         rare_kindred_words,
         word_times_age,
         exponential_surface,
+        two_of_four,
+        wild_costs,
         lda_reviews,
         lda_german,
     )

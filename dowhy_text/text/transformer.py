@@ -32,7 +32,7 @@ class TransformerEncoder:
         if folder is None and (downloaded := cached_folder(name, revision)):
             revision = downloaded.name
         self.id = EncoderId(name, revision, digest.hexdigest(), marker_is_piece=False)
-        self._table = table - table.mean(axis=0)
+        self._table, self._centre = table, table.mean(axis=0)
 
     @cached_property
     def checkpoint(self) -> Checkpoint:
@@ -60,4 +60,6 @@ class TransformerEncoder:
         kept = ~unknown if marker_is_piece else ~unknown & ~marker
         unreadable = np.bincount(owners[~marker], minlength=len(words)) == 0
         unreadable[owners[unknown]] = True
-        return WordVectors(len(words), owners[kept], pieces[kept], self._table), unreadable
+        used, rows = np.unique(pieces[kept], return_inverse=True)
+        table = self._table[used] - self._centre
+        return WordVectors(len(words), owners[kept], rows, table), unreadable

@@ -20,14 +20,13 @@ class WordVectors:
 
     def __init__(self, n_words: int, words: Array, rows: Array, table: Array) -> None:
         """Each word is the sum of the `rows` of `table` that are paired with it, at unit length."""
-        used = np.bincount(rows, minlength=len(table)) > 0
-        self._table = table[used]
+        self._table = table
         if not np.isfinite(self._table).all():
             raise ValueError(
                 "The encoder's word vectors hold NaN or infinite numbers, so its weights are "
                 "damaged. Download it again, or use another encoder."
             )
-        self._counts = tally(words, (np.cumsum(used) - 1)[rows], (n_words, len(self._table)))
+        self._counts = tally(words, rows, (n_words, len(self._table)))
         self.shape = n_words, table.shape[1]
 
     def __getitem__(self, words: Array | slice) -> Array:
