@@ -1,6 +1,7 @@
 """What each stage earns, on scenarios where it should matter: `python -m benchmarks.ablation`.
 
-Each figure is the geometric mean of `bias left` over the scenarios, on the same seeds.
+Each figure is the geometric mean of `bias left` over the scenarios, on the same seeds. The
+link is for the effects of single rows, so its figure is the root PEHE.
 """
 
 import argparse
@@ -11,6 +12,7 @@ from functools import cache
 from scipy.stats import gmean
 
 from benchmarks import accuracy, hosts
+from benchmarks.scenarios import FIRST_SEED
 
 MEANING = ["food_opinion", "bank_intent", "news_topic"]
 # For each row: the method, its scenarios, and the stage to switch off or the options that do so.
@@ -21,14 +23,14 @@ ROWS = {
     "HSIC term": ("catr", ["rare_words", "food_opinion"], {"hsic_weight": 0}),
     "curves and products": ("catr", ["word_times_age", "bedside_score"], "terms"),
     "partners": ("catr", ["word_times_age"], "partners"),
-    "log scale": ("catr", ["skewed_outcome"], "log scale"),
+    "log scale": ("catr", ["wild_costs"], "log scale"),
     "instruments": ("catr", ["instruments"], "instruments"),
     "numbers": ("catr", ["lab_value", "prices"], "numbers"),
     "codes": ("catr", ["site_codes", "clinic_numbers"], "codes"),
     "calendar": ("catr", ["seasons", "weekends_and_nights"], "calendar"),
     "length": ("catr", ["wordy_reviews"], "length"),
-    "trees": ("catr", ["bedside_score", "risk_points"], "trees"),
-    "prognosis": ("catr", ["bedside_score", "risk_points"], "prognosis"),
+    "trees": ("catr", ["two_of_four"], "trees"),
+    "prognosis": ("catr", ["two_of_four"], "prognosis"),
     "link": ("catr", ["exponential_surface"], "link"),
     "topics": ("catr", ["topics"], "topics"),
     "undersmoothing": ("econml", ["topics"], "undersmoothing"),
@@ -50,8 +52,8 @@ def _figures(method, scenario, seeds, options, off):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", default=list(ROWS))
-    parser.add_argument("--seeds", type=int, default=6)
-    parser.add_argument("--first-seed", type=int, default=20_000)
+    parser.add_argument("--seeds", type=int, default=4)
+    parser.add_argument("--first-seed", type=int, default=FIRST_SEED)
     parser.add_argument("--options", type=json.loads, default={}, help="method_params, as JSON")
     args = parser.parse_args()
     seeds = range(args.first_seed, args.first_seed + args.seeds)
@@ -61,10 +63,10 @@ def main():
         changed = (
             (args.options | change, ()) if isinstance(change, dict) else (args.options, (change,))
         )
-        cells = []
+        cells, figure = [], "root PEHE" if row == "link" else "bias left"
         for options, off in ((args.options, ()), changed):
             found = [_figures(method, own, seeds, json.dumps(options), off) for own in scenarios]
-            cells.append(f"{gmean([own['bias left'] for own in found]):.3f}")
+            cells.append(f"{gmean([own[figure] for own in found]):.3f}")
         print(f"| {row} | {', '.join(scenarios)} | {' | '.join(cells)} |", flush=True)
 
 

@@ -19,7 +19,7 @@ from scipy.stats import gmean
 from benchmarks import hosts
 from benchmarks.further_scenarios import FURTHER
 from benchmarks.meaning import MEANING, OTHER_LABELS
-from benchmarks.scenarios import SCENARIOS, draw_from
+from benchmarks.scenarios import FIRST_SEED, SCENARIOS, draw_from
 from benchmarks.second_traps import SECOND_TRAPS
 from benchmarks.traps import TRAPS, acic
 
@@ -96,7 +96,7 @@ def main():
         "--scenarios", nargs="+", default=["words"], choices=[*BOARDS, "acic", *WORLDS]
     )
     parser.add_argument("--seeds", type=int, default=20)
-    parser.add_argument("--first-seed", type=int, default=20_000)
+    parser.add_argument("--first-seed", type=int, default=FIRST_SEED)
     parser.add_argument("--options", type=json.loads, default={}, help="method_params, as JSON")
     parser.add_argument("--without", nargs="+", default=[], help="stages to switch off")
     args = parser.parse_args()

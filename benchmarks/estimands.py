@@ -12,9 +12,8 @@ import pandas as pd
 from scipy.special import expit, logit
 
 from benchmarks.hosts import Analysis
-from benchmarks.scenarios import DATA
+from benchmarks.scenarios import DATA, FIRST_SEED
 
-FIRST_SEED = 5000  # those below were used in development
 ROWS, POPULATION = 1500, 400_000
 HORIZON = 180
 DOSES = (8.0, 11.0, 14.0)

@@ -103,5 +103,4 @@ def specialties() -> World:
     return driven_by(table.text, random_levels(table.specialties, 7))
 
 
-# Labels that had no part in the design.
 OTHER_LABELS = {build.__name__: cache(build) for build in (ratings, sections, specialties)}

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from sklearn.feature_extraction.text import CountVectorizer
 
-from benchmarks.scenarios import DATA
+from benchmarks.scenarios import DATA, FIRST_SEED
 from dowhy_text import PhraseFeatures, datasets, discover_phrases
 
 N_REVIEWS, EFFECT, RISE, SHARES = 3000, 0.3, 1.0, {"min_df": 0.09, "max_df": 0.11}
@@ -28,7 +28,7 @@ def rank_of_modifier(reviews, seed):
     return word, found.index(word) + 1 if word in found else 0
 
 
-def main(first_seed=1000, runs=10):
+def main(first_seed=FIRST_SEED, runs=10):
     reviews, ranks = pd.read_csv(DATA / "reviews.csv.gz").text.dropna(), []
     for seed in range(first_seed, first_seed + runs):
         word, rank = rank_of_modifier(reviews, seed)

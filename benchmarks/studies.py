@@ -8,9 +8,7 @@ import pandas as pd
 
 from benchmarks import hosts
 from benchmarks.meaning import MEANING
-from benchmarks.scenarios import DATA, SCENARIOS, draw_from
-
-FIRST_SEED = 20_000
+from benchmarks.scenarios import DATA, FIRST_SEED, SCENARIOS, draw_from
 
 
 def _draws(name, count):

@@ -1,5 +1,8 @@
 """Confounders that are what a text means: the encoder, its selector, and the bias that is left."""
 
+from copy import copy
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,9 +11,11 @@ from econml.dr import LinearDRLearner
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import minimize
+from scipy.stats import multivariate_normal
 
 import dowhy_text
 from dowhy_text.datasets import simulate
+from dowhy_text.estimation.likeness import fit_likeness
 from dowhy_text.stats.variance_components import fit_components
 from dowhy_text.text import spans
 from dowhy_text.text.corpus import Corpus
@@ -146,6 +151,23 @@ def test_every_target_is_corrected_and_observed_means_are_not(read, diffuse):
     assert on_treated.contrast.arm_mean(0).value == pytest.approx(observed)
 
 
+def test_the_interval_widens_where_the_two_trends_disagree(read):
+    contrast = read.estimate.contrast
+
+    def std_error(gap):
+        fit = copy(contrast.fit)
+        vars(fit)["extrapolation"] = replace(fit.extrapolation, gaps=np.array([0, gap]))
+        return replace(contrast, fit=fit).inference.std_error
+
+    assert std_error(-0.3) == pytest.approx(np.hypot(std_error(0), 0.3))
+
+
+def test_a_learner_inside_dowhy_is_corrected_too(diffuse):
+    result = estimate(diffuse, "text_econml", n_folds=2, n_repeats=1)
+    assert result.contrast.without_extrapolation.score.value > result.value + 0.3
+    assert result.cate_estimates.mean() == pytest.approx(result.value, abs=0.05)
+
+
 def test_extrapolation_serves_several_arms_and_binary_outcomes(diffuse):
     rng, level = np.random.default_rng(1), np.array(diffuse.attrs["level"])
     arm = (np.outer(level, [0, 0.8, -0.8]) + rng.gumbel(size=(len(level), 3))).argmax(axis=1)
@@ -173,7 +195,10 @@ def test_ctam_matches_on_meaning():
 def test_econml_gets_the_same_reading(diffuse):
     learner = LinearDRLearner(**dowhy_text.nuisance_models(dowhy_text.CATR(**DEFAULTS)), cv=2)
     data = {"Y": diffuse.y, "T": diffuse.t, "W": diffuse[["note"]]}
-    assert "whole documents" in str(dowhy_text.explain(learner.fit(**data), **data))
+    with pytest.warns(UserWarning, match="meaning was read.*explain") as caught:
+        learner.fit(**data)
+    assert sum("meaning was read" in str(own.message) for own in caught) == 1
+    assert "whole documents" in str(dowhy_text.explain(learner, **data))
 
 
 @pytest.mark.parametrize(
@@ -284,6 +309,32 @@ def test_variances_agree_with_direct_maximum_likelihood(seed):
 
     gap = fit.variances - np.exp(minimize(cost, [0, 0]).x)
     assert (np.abs(gap) < np.sqrt(fit.covariance.diagonal())).all()
+
+
+def test_the_likelihood_is_that_of_the_contrasts_which_the_fixed_columns_leave():
+    rng, n = np.random.default_rng(0), 200
+    basis = np.linalg.qr(rng.normal(size=(n, n)))[0]
+    fixed, rest = basis[:, :3], basis[:, 3:]
+    features, kernel = random_kernel(rng, n)
+    y = features @ rng.normal(size=n // 3) + rng.normal(size=n)
+    fit = fit_components([(np.arange(n), [kernel])], fixed, y)
+    covariance = fit.variances[0] * kernel.astype(float) + fit.variances[1] * np.eye(n)
+    expected = multivariate_normal(cov=rest.T @ covariance @ rest).logpdf(y @ rest)
+    assert fit.log_likelihood(y) == pytest.approx(expected + (n - 3) * np.log(2 * np.pi) / 2, 1e-4)
+
+
+def test_words_stand_in_for_meaning_only_where_they_explain_more(read, diffuse):
+    sample, rng = read.estimate.contrast.fit.study.sample, np.random.default_rng(0)
+    vectors, none = rng.normal(size=(len(sample), 16)), np.empty((len(sample), 0))
+
+    def variances(y, **options):
+        return fit_likeness(sample, vectors, none, y, **options).components.variances
+
+    by_words = (diffuse.y - diffuse.t).to_numpy()
+    assert variances(by_words) == pytest.approx([0, 1.5**2, 1], abs=0.2)
+    assert variances(by_words, quick=True) != pytest.approx([0, 1.5**2, 1], abs=0.5)
+    by_meaning = rng.normal(vectors[:, 0])
+    assert (variances(by_meaning) == variances(by_meaning, quick=True)).all()
 
 
 def test_the_slope_within_the_noise_is_unbiased():

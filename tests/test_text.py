@@ -7,11 +7,18 @@ from hypothesis import strategies as st
 from sklearn.feature_extraction.text import CountVectorizer
 
 from dowhy_text.text.corpus import Corpus, read_words
-from dowhy_text.text.encoders import EncoderId, load_encoder
+from dowhy_text.text.encoders import DEFAULT_ENCODER, EncoderId, load_encoder
 from dowhy_text.text.exclusion import exclusions_of
 from dowhy_text.text.keys import key_of_label
 from dowhy_text.text.rules import RULES, Reading
-from dowhy_text.text.tokens import plain_form, readable, token_pattern, tokenise, words_of
+from dowhy_text.text.tokens import (
+    FIRST_WORD,
+    plain_form,
+    readable,
+    token_pattern,
+    tokenise,
+    words_of,
+)
 
 documents = st.lists(
     st.lists(st.sampled_from(["aa", "bb", "cc", "dd"]), max_size=8).map(" ".join),
@@ -47,6 +54,23 @@ def test_highlighting_sees_the_same_tokens(text):
         len(token_pattern(RULES).findall(readable(text, RULES)))
         == len(tokenise([plain_form(text, RULES)], RULES).ids) - 1
     )
+
+
+@given(st.text("abz é,.'n2-+:( ", max_size=30))
+def test_tokens_are_those_of_the_pattern(text):
+    plain = plain_form(text, RULES)
+    found = tokenise([plain], RULES)
+    expected = [word for token in token_pattern(RULES).findall(plain) for word in words_of(token)]
+    assert [found.words[own] for own in found.ids if own >= FIRST_WORD] == expected
+
+
+@given(st.lists(st.text("abesing09éß.+肺", min_size=1, max_size=120), max_size=8))
+def test_pieces_are_those_of_the_whole_tokenizer(words):
+    encoder = load_encoder(EncoderId(DEFAULT_ENCODER))
+    pieces, owners = encoder.splitter.split(words)
+    for place, word in enumerate(words):
+        expected = encoder.checkpoint.tokenizer.encode(word, add_special_tokens=False)
+        assert pieces[owners == place].tolist() == expected
 
 
 @given(documents)

@@ -6,7 +6,7 @@ meaning and exact wording, of which they can learn only a part.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -37,6 +37,7 @@ NEGLIGIBLE, MARGIN = 0.25, 1.5
 # subjects confound, the fitted mix stopped short of the truth. With this share of its broad part it
 # reached the truth or passed it.
 STEEPER = 0.25
+DECISIVE = 5.0  # a gain in log likelihood: odds of 150 to 1
 
 
 def independent_rows(sample: Sample, most: int = MAX_ROWS) -> Array:
@@ -120,14 +121,36 @@ class Likeness:
         return [self.components, self.components.scaled(0, STEEPER)]
 
 
-def fit_likeness(sample: Sample, vectors: Array | None, fixed: Array, outcome: Array) -> Likeness:
-    """Beyond the `fixed` columns. Without `vectors` from the encoder, only wording counts."""
+def _likelier(usual: Components, content: Sparse, outcome: Array) -> Components:
+    """With the counts of content words as the fine kernel, if that fits decisively better.
+
+    Where the words themselves confound, the usual kernel is mostly beside the point. The fit then
+    takes their effect for noise, and nothing would be extrapolated.
+    """
+
+    def block(rows: Array, kernels: list[Array]) -> Block:
+        return rows, [kernels[0], _products(content[rows])]
+
+    blocks = side_by_side([delayed(block)(*own) for own in usual.blocks])
+    rival = fit_components(blocks, usual.fixed, outcome)
+    gain = rival.log_likelihood(outcome) - usual.log_likelihood(outcome)
+    return rival if gain > DECISIVE else usual
+
+
+def fit_likeness(
+    sample: Sample, vectors: Array | None, fixed: Array, outcome: Array, quick: bool = False
+) -> Likeness:
+    """Beyond the `fixed` columns. Without `vectors` from the encoder, only wording counts.
+
+    A `quick` fit tries only the usual fine kernel.
+    """
     corpus, documents = sample.covariates.corpus, sample.covariates.documents
     assert corpus is not None
     if vectors is not None:
         vectors = unit_rows(vectors.astype(np.float32))
         vectors = unit_rows(vectors - vectors.mean(axis=0))
-    topics = topics_of(corpus).view(corpus)[1][documents]
+    content, topics = topics_of(corpus).view(corpus)
+    topics = topics[documents]
     topics = topics / np.float32(np.sqrt(topics.var(axis=0).sum()) + 1e-6)
     wording = corpus.once("wording", partial(_wording, corpus))[documents]
 
@@ -143,5 +166,8 @@ def fit_likeness(sample: Sample, vectors: Array | None, fixed: Array, outcome: A
     blocks = side_by_side([delayed(block)(rows) for rows in parts])
     fixed = np.column_stack([np.ones(len(sample)), fixed])
     fixed = orth(fixed / (np.linalg.norm(fixed, axis=0) + 1e-300), 1e-5)
-    components = fit_components(blocks, fixed, outcome - fixed @ (fixed.T @ outcome))
-    return Likeness(components, was_read=vectors is not None)
+    outcome = outcome - fixed @ (fixed.T @ outcome)
+    found = Likeness(fit_components(blocks, fixed, outcome), was_read=vectors is not None)
+    if quick or not (found.was_read or found.is_worth_reading):
+        return found
+    return replace(found, components=_likelier(found.components, content[documents], outcome))

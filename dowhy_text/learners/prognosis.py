@@ -1,7 +1,8 @@
 """The predicted outcome, as one more column for the models of the treatment.
 
 An outcome usually shows a confounder's shape far more clearly than a treatment does. And what the
-outcome's model has found is just what the weights must balance.
+outcome's model has found is just what the weights must balance. That pays where trees or a link
+found the shape. A ridge's prediction would only hand its noise to both models, which is bias.
 """
 
 from __future__ import annotations
@@ -26,7 +27,7 @@ def prognosis(outcomes: Array) -> Design:
     )
 
 
-def held_out_outcomes(outcome: Attempt, model: JointModel) -> Array:
+def _held_out_outcomes(outcome: Attempt, model: JointModel) -> Array:
     """Rows x arms. Being held out moves a row's other arms as it moves its own."""
     fitted, sample = outcome.predictor.predict(model.design), model.sample
     shift = outcome.held_out - sample.treatment.own(fitted)
@@ -35,6 +36,7 @@ def held_out_outcomes(outcome: Attempt, model: JointModel) -> Array:
     return fitted + (shift - by_arm[sample.arms])[:, None]
 
 
-def with_prognosis(selection: Selection, outcomes: Array) -> Selection:
-    model = selection.model.with_columns(prognosis(outcomes)).with_term((PROGNOSIS,))
+def with_prognosis(selection: Selection, outcome: Attempt) -> Selection:
+    column = prognosis(_held_out_outcomes(outcome, selection.model))
+    model = selection.model.with_columns(column).with_term((PROGNOSIS,))
     return replace(selection, model=model)

@@ -27,7 +27,7 @@ from dowhy_text.learners.flexible import inner_folds
 from dowhy_text.learners.linear import LinearOutcome
 from dowhy_text.learners.offered import LEARNERS
 from dowhy_text.learners.own import own_fits
-from dowhy_text.learners.prognosis import PROGNOSIS, held_out_outcomes, prognosis, with_prognosis
+from dowhy_text.learners.prognosis import PROGNOSIS, prognosis, with_prognosis
 from dowhy_text.learners.set_aside import SetAside, fit_set_aside
 from dowhy_text.learners.stack import FROM_WORDS, Stack, stacked
 from dowhy_text.parallel import side_by_side
@@ -138,11 +138,8 @@ def select_columns(
 
 def _with_spans(
     selection: Selection, best: Attempt, settings: Settings, device: Any, rng: np.random.Generator
-) -> tuple[Selection, Attempt, Channel, Array]:
-    """Train the span selector on all of the outcome that the table and the arms leave.
-
-    The last result is each row's held-out outcomes.
-    """
+) -> tuple[Selection, Attempt, Channel]:
+    """Train the span selector on all of the outcome that the table and the arms leave."""
     from dowhy_text.selection.span_network import Terms
     from dowhy_text.selection.span_selector import train_span_gates
 
@@ -153,10 +150,7 @@ def _with_spans(
     gates, scores = train_span_gates(sample, sample.residual(rest), *given)
     column = Column(np.nan_to_num(scores), gates.name, Role.PASSED)
     model = selection.model.with_columns(Design(len(sample), {SCORE: column}))
-    attempt = Attempt(*stacked(best, design, sample, scores))
-    with_score, without = (held_out_outcomes(own, model) for own in (attempt, best))
-    outcomes = np.where(np.isnan(scores)[:, None], without, with_score)
-    return replace(selection, model=model), attempt, gates, outcomes
+    return replace(selection, model=model), Attempt(*stacked(best, design, sample, scores)), gates
 
 
 def train_pipeline(
@@ -176,16 +170,15 @@ def train_pipeline(
     diffuse = "extrapolation" not in off and (
         settings.reads or is_diffuse(selection.model, selection.partial)
     )
-    read, outcomes = selection, None
+    read = told = selection
     if settings.reads and "span gates" not in off:
-        read, attempt, gates, outcomes = _with_spans(selection, attempt, settings, device, rng)
+        read, attempt, gates = _with_spans(selection, attempt, settings, device, rng)
         assert isinstance(attempt.predictor, Stack)
-        channels.append(gates)
+        told, channels = read, [*channels, gates]
         correction = correction and correction.times(max(1 + attempt.predictor.words_slope, 0))
-    elif selection.model.ridge is not None or not isinstance(attempt.predictor, LinearOutcome):
-        outcomes = held_out_outcomes(attempt, selection.model)  # else the terms already say it all
+    elif "prognosis" not in off and not isinstance(attempt.predictor, LinearOutcome):
+        told = with_prognosis(selection, attempt)
     outcome, design = attempt.predictor, read.model.design
-    told = read if outcomes is None or "prognosis" in off else with_prognosis(read, outcomes)
     propensity = learn("treatment", told).predictor
 
     set_aside, aside = None, selection.instrument_phrases

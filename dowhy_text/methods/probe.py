@@ -45,4 +45,4 @@ def left_by_phrases(sample: Sample, off: frozenset[str]) -> Likeness | None:
     # Concepts that are only the visible part of what is diffuse count towards it.
     visible = set(model.design.named(Role.CONCEPT) if selection.partial else [])
     fixed = [term for term in model.treatment.terms if not visible.intersection(term)]
-    return fit_likeness(sample, None, model.design.products(fixed), y)
+    return fit_likeness(sample, None, model.design.products(fixed), y, quick=True)

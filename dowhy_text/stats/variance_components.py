@@ -35,6 +35,14 @@ def _inverse(kernels: Sequence[Array], variances: Array) -> Array:
     return torch.cholesky_inverse(factor).numpy().T
 
 
+@one_torch_thread()
+def _log_determinant(matrix: Array) -> float:
+    import torch
+
+    factor = torch.linalg.cholesky_ex(torch.from_numpy(matrix.T))[0]
+    return 2 * float(factor.diagonal().double().log().sum())
+
+
 def _inverses(blocks: list[Block], variances: Array) -> list[Array]:
     tasks = [delayed(_inverse)(kernels, variances) for _, kernels in blocks]
     return side_by_side(tasks)
@@ -48,14 +56,23 @@ class Components:
     covariance: Array  # of those
     inverses: list[Array]  # by block: of the outcome's covariance
 
+    def _inverse_times(self, values: Array) -> Array:
+        single, solved = values.astype(np.float32), np.empty(values.shape)
+        for (rows, _), inverse in zip(self.blocks, self.inverses, strict=True):
+            solved[rows] = inverse @ single[rows]
+        return solved
+
     def solve(self, values: Array) -> Array:
         """The inverse covariance times some columns, with the fixed effects taken out."""
-        both, p = np.hstack([self.fixed, values]).astype(np.float32), self.fixed.shape[1]
-        solved = np.empty(both.shape)
-        for (rows, _), inverse in zip(self.blocks, self.inverses, strict=True):
-            solved[rows] = inverse @ both[rows]
+        solved, p = self._inverse_times(np.hstack([self.fixed, values])), self.fixed.shape[1]
         moments = self.fixed.T @ solved
         return solved[:, p:] - solved[:, :p] @ np.linalg.solve(moments[:, :p], moments[:, p:])
+
+    def log_likelihood(self, outcome: Array) -> float:
+        """The restricted one, but for a constant that does not depend on the kernels."""
+        of_blocks = sum(side_by_side([delayed(_log_determinant)(own) for own in self.inverses]))
+        of_fixed = np.linalg.slogdet(self.fixed.T @ self._inverse_times(self.fixed))[1]
+        return float(of_blocks - of_fixed - outcome @ self.solve(outcome[:, None])[:, 0]) / 2
 
     def _with(self, variances: Array) -> Components:
         if np.array_equal(variances, self.variances):
