@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.feature_extraction.text import CountVectorizer
 
+from dowhy_text.channels import topics
 from dowhy_text.text.corpus import Corpus, read_words
 from dowhy_text.text.encoders import DEFAULT_ENCODER, EncoderId, load_encoder
 from dowhy_text.text.exclusion import exclusions_of
@@ -19,6 +20,7 @@ from dowhy_text.text.tokens import (
     tokenise,
     words_of,
 )
+from tests.helpers import corpus_of, topical
 
 documents = st.lists(
     st.lists(st.sampled_from(["aa", "bb", "cc", "dd"]), max_size=8).map(" ".join),
@@ -101,6 +103,14 @@ def test_exclusion_removes_phrases_but_not_their_words_elsewhere():
     corpus = Corpus(texts, Reading(EncoderId("unused"), exclusions_of("started on iv FLUIDS")))
     assert corpus.word_totals.tolist() == [0, 2, 2, 3]
     assert corpus.whole.word_totals.tolist() == [4, 2, 2, 3]
+
+
+def test_topics_do_not_depend_on_how_many_rows_are_taken_at_once(encoder, monkeypatch):
+    corpus = corpus_of([*topical(200).note, ""], encoder)
+    fitted = topics.topics_of(corpus)
+    monkeypatch.setattr(topics, "ROWS_AT_ONCE", 30)
+    again = fitted.view(corpus_of(corpus.documents, encoder))[1]
+    np.testing.assert_allclose(again, fitted.view(corpus)[1], atol=1e-4)
 
 
 def test_glove_file(tmp_path):

@@ -24,6 +24,7 @@ FEATURES = "topics/features"
 WORDS = "topics/words"  # TF-IDF itself, which only models of format 1 read
 
 MAX_FIT_DOCUMENTS = 20_000  # more would not move the leading axes
+ROWS_AT_ONCE = 20_000  # the work takes three times the memory of the features
 N_AXES = 128  # of TF-IDF; the extrapolation answers for what lies beyond
 POWER_STEPS = 2  # of the randomised SVD
 N_MEANINGS = 48  # axes of the mean pretrained vector
@@ -87,11 +88,12 @@ class Topics(Channel):
     def view(self, corpus: Corpus) -> tuple[Sparse, Array]:
         def view() -> tuple[Sparse, Array]:
             tfidf = weighted(corpus.mentions(corpus.reveal(self.words)), self.idf)
-            if not self.blank.size:
-                return tfidf, np.zeros((len(corpus), 0), np.float32)
-            features = np.hstack(self.blocks(tfidf))
-            features -= self.centre
-            return tfidf, self.drawn_in(features @ self.rotation, tfidf)
+            features = np.empty((len(corpus), len(self.blank)), np.float32)
+            for start in range(0, len(corpus) if self.blank.size else 0, ROWS_AT_ONCE):
+                rows = slice(start, start + ROWS_AT_ONCE)
+                centred = np.hstack(self.blocks(tfidf[rows])) - self.centre
+                features[rows] = self.drawn_in(centred @ self.rotation, tfidf[rows])
+            return tfidf, features
 
         return corpus.once(self.view_name, view)
 

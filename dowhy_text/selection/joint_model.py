@@ -188,7 +188,8 @@ class JointModel:
         terms = ((), *((name,) for name in design.named(Role.ARM, Role.REQUIRED, Role.LEVEL)))
         units, codes = np.unique(sample.units, return_inverse=True)
         parts = [design[name] for name in design.named(Role.RIDGE)]
-        features = np.hstack([np.zeros((len(sample), 0), np.float32), *parts])
+        none = np.zeros((len(sample), 0), np.float32)
+        features = parts[0] if len(parts) == 1 else np.hstack([none, *parts])  # a copy is large
         shared = codes if len(units) < len(sample) else None
         return cls(sample, design, terms, tuple(arms), shared, Blocks(features, sample.weights))
 
