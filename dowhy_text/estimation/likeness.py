@@ -168,6 +168,6 @@ def fit_likeness(
     fixed = orth(fixed / (np.linalg.norm(fixed, axis=0) + 1e-300), 1e-5)
     outcome = outcome - fixed @ (fixed.T @ outcome)
     found = Likeness(fit_components(blocks, fixed, outcome), was_read=vectors is not None)
-    if quick or not (found.was_read or found.is_worth_reading):
+    if quick or not (found.is_worth_reading or (found.was_read and found.matters)):
         return found
     return replace(found, components=_likelier(found.components, content[documents], outcome))

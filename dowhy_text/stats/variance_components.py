@@ -18,7 +18,6 @@ from dowhy_text.threads import one_torch_thread
 
 MAX_STEPS, SETTLED = 12, 0.5  # the squared z-score of a step that is too small to take
 NOISE_STEP = 0.3  # the most that the noise may fall in a step: Newton's method overshoots
-PIECE_ROWS = 250  # pieces of the blocks give a start for a tenth of a step's time
 LEAST_NOISE = 0.05  # of the variance, which keeps the inverses sound in single precision
 
 Block = tuple[Array, list[Array]]  # its rows, and its part of each kernel
@@ -118,18 +117,11 @@ class Components:
         return float(np.clip(left[0] / max(left[1], 1e-9), 0, 1))
 
 
-def _in_pieces(blocks: list[Block]) -> list[Block]:
-    starts = [(own, at) for own in blocks for at in range(0, len(own[0]), PIECE_ROWS)]
-    cuts = [(own, slice(at, at + PIECE_ROWS)) for own, at in starts]
-    return [(rows[cut], [k[cut, cut].copy() for k in kernels]) for (rows, kernels), cut in cuts]
-
-
 def fit_components(blocks: list[Block], fixed: Array, outcome: Array) -> Components:
     """Restricted maximum likelihood by average information, with no variance below zero."""
     n_kernels, total = len(blocks[0][1]), float(outcome.var()) + 1e-12
+    # Start well inside: a signal on a kernel's minor axes leaves a false peak at zero.
     variances = total * np.r_[np.full(n_kernels, 0.4 / n_kernels), 0.6]
-    if max(len(rows) for rows, _ in blocks) > 2 * PIECE_ROWS:
-        variances = fit_components(_in_pieces(blocks), fixed, outcome).variances
     for _ in range(MAX_STEPS):
         inverses = _inverses(blocks, variances)
         fit = Components(blocks, fixed, variances, np.eye(n_kernels + 1), inverses)
