@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from functools import partial
+from statistics import median
 
 import pytest
 import torch
@@ -140,7 +141,8 @@ def test_start_up(benchmark):
         return [float(own) for own in subprocess.check_output([sys.executable, "-c", code]).split()]
 
     names = "import dowhy_text", "first call", "second call", "import torch"
-    found = benchmark.pedantic(seconds, (START_UP,)) + seconds(IMPORT_TORCH)
+    runs = benchmark.pedantic(lambda: [seconds(START_UP) + seconds(IMPORT_TORCH) for _ in range(5)])
+    found = list(map(median, zip(*runs, strict=True)))
     benchmark.extra_info.update(zip(names, found, strict=True))
     print(benchmark.extra_info)
     assert min(found) > 0
