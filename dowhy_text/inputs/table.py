@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Collection, Hashable
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import regex
 
 from dowhy_text.arrays import Array
 from dowhy_text.inputs.cells import (
@@ -27,6 +29,7 @@ MAX_COLUMNS = 1000
 MAX_WILD_SHARE = 0.25
 STRAY = 5.0  # standard deviations beyond the last ordinary value
 MIN_LEVEL_ROWS = 3  # rarer categories are pooled with the commonest
+EXACT_INTEGERS = 10**15  # a label has 15 digits, so longer codes share one even as integers
 
 
 def refuse_gaps(
@@ -48,10 +51,40 @@ def label_of(value: object) -> str:
         return label
 
 
-def labels_of(column: pd.Series) -> Array:
-    """Each row's label; "" if it is missing or blank."""
+def spelling_of(value: object) -> str:
+    """As `label_of`, but with digits as they were written: "250.10" stays so."""
+    written = normalise(str(value))
+    has_spelling = isinstance(value, (str, int, np.integer)) and regex.search(r"\d", written)
+    return without_accents(written) if has_spelling else label_of(value)
+
+
+def shared_labels(column: pd.Series) -> list[str]:
+    """The labels that would merge codes, as "250.1" would merge "250.1" and "250.10"."""
+    if column.dtype.kind in "bfmM":
+        return []
+    spellings = set(map(spelling_of, column.dropna().unique()))
+    counts = Counter(map(label_of, spellings))
+    shared = sorted(label for label, count in counts.items() if count > 1)
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return shared
+    # Whole numbers that were printed now as integers and now as floats are no codes.
+    numbers = [spelling for spelling in spellings if regex.search(r"\d", spelling)]
+    all_whole = all(regex.fullmatch(r"-?(0|[1-9]\d{0,14})(\.0)?", number) for number in numbers)
+    return [] if all_whole else shared
+
+
+def labels_of(column: pd.Series, shared: Collection[str] | None = None) -> Array:
+    """Each row's label; "" if it is missing or blank.
+
+    Values with one of the `shared` labels, by default the column's, keep their spelling.
+    """
+    shared = set(shared_labels(column) if shared is None else shared)
     codes, values = pd.factorize(column)
-    return np.array([*map(label_of, values), ""], object)[codes]
+    labels = [
+        spelling_of(value) if label in shared else label
+        for value, label in zip(values, map(label_of, values), strict=True)
+    ]
+    return np.array([*labels, ""], object)[codes]
 
 
 def _finite_cells(column: pd.Series, style: str = "") -> Cells | None:
@@ -106,10 +139,24 @@ class Category:
 
     name: Hashable
     levels: list[str]
+    shared: list[str] = field(default_factory=list)  # labels whose spellings are different levels
+
+    def _refuse_lost_spellings(self, column: pd.Series) -> None:
+        values = column.dropna().unique()
+        if any(isinstance(value, str) for value in values):
+            return
+        for value in values:
+            if label_of(value) in self.shared and abs(value) < EXACT_INTEGERS:
+                raise ValueError(
+                    f"Column {self.name!r} held codes that differ only in how {value} is written, "
+                    "but now holds numbers, which cannot tell them apart. Read it with dtype=str."
+                )
 
     def encode(self, column: pd.Series) -> dict[str, Array]:
         refuse_containers(column)
-        codes = pd.Index(self.levels, object).get_indexer(labels_of(column))
+        if self.shared:
+            self._refuse_lost_spellings(column)
+        codes = pd.Index(self.levels, object).get_indexer(labels_of(column, self.shared))
         names = [f"{self.name} = {level or '(missing)'}" for level in self.levels]
         return {name: codes == code for code, name in enumerate(names)}
 
@@ -140,7 +187,8 @@ def _fit_number(name: Hashable, cells: Cells) -> Number | None:
 
 
 def _fit_category(column: pd.Series) -> Category:
-    name, counts = column.name, pd.Series(labels_of(column)).value_counts(sort=False)
+    name, shared = column.name, shared_labels(column)
+    counts = pd.Series(labels_of(column, shared)).value_counts(sort=False)
     filled = counts.index[counts.index != ""]
     if (
         len(filled) > FEW_LEVELS
@@ -152,7 +200,30 @@ def _fit_category(column: pd.Series) -> Category:
             "several rows belongs in groups=). If it is free text, name it in text=."
         )
     levels = counts.index[counts >= MIN_LEVEL_ROWS].drop(counts.idxmax(), errors="ignore")
-    return Category(name, levels.tolist())
+    # A model file has no need to name the codes that were too rare to get a level.
+    return Category(name, levels.tolist(), sorted(set(shared) & set(map(label_of, levels))))
+
+
+def _numbers_of(column: pd.Series) -> Cells | None:
+    """None if the column holds labels, or codes that only look like numbers."""
+    if isinstance(column.dtype, pd.CategoricalDtype) or has_leading_zeros(column):
+        return None
+    cells = _finite_cells(column)
+    if cells is None or cells.local is not None or column.dtype.kind in "biuf":
+        return cells
+    known = ~np.isnan(cells.numbers)
+    n_numbers = len(np.unique(cells.numbers[known]))
+    if column[known].nunique() == n_numbers or not (shared := shared_labels(column)):
+        return cells
+    if n_numbers <= FEW_LEVELS:  # as levels they are right either way
+        return None
+    spellings = {spelling_of(v) for v in column.dropna().unique() if label_of(v) == shared[0]}
+    first, second, *_ = sorted(spellings)
+    raise ValueError(
+        f"Column {column.name!r} holds both {first!r} and {second!r}, which are one number but "
+        "two codes. If it holds numbers, convert it with pd.to_numeric. If it holds codes, use "
+        '.astype("category"); or for EconML, which drops dtypes, put a letter before each.'
+    )
 
 
 @stored("table")
@@ -166,8 +237,7 @@ class Table:
     def fit(cls, frame: pd.DataFrame) -> Table:
         columns: list[Number | Category | None] = []
         for name, column in frame.items():
-            is_category = isinstance(column.dtype, pd.CategoricalDtype)
-            cells = None if is_category or has_leading_zeros(column) else _finite_cells(column)
+            cells = _numbers_of(column)
             columns.append(_fit_category(column) if cells is None else _fit_number(name, cells))
         widths = {c.name: len(c.levels) if isinstance(c, Category) else 1 for c in columns if c}
         if sum(widths.values()) > MAX_COLUMNS:

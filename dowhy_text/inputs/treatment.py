@@ -11,7 +11,7 @@ import pandas as pd
 
 from dowhy_text.arrays import Array
 from dowhy_text.inputs.cells import refuse_containers
-from dowhy_text.inputs.table import label_of, labels_of, refuse_gaps
+from dowhy_text.inputs.table import label_of, labels_of, refuse_gaps, spelling_of
 from dowhy_text.stored import stored
 
 MAX_ARMS = 20
@@ -64,12 +64,13 @@ class Arms:
     shown: list[str]
 
     def code(self, value: object, role: str) -> int:
-        if label_of(value) not in self.labels:
-            raise ValueError(
-                f"{role}={value!r} is not an arm of {self.name!r}, which has {self.shown}. Set "
-                "treatment_value and control_value to two of these."
-            )
-        return self.labels.index(label_of(value))
+        for label in (spelling_of(value), label_of(value)):  # "1.10" may be an arm beside "1.1"
+            if label in self.labels:
+                return self.labels.index(label)
+        raise ValueError(
+            f"{role}={value!r} is not an arm of {self.name!r}, which has {self.shown}. Set "
+            "treatment_value and control_value to two of these."
+        )
 
     def pair(self, treatment_value: object, control_value: object) -> tuple[int, int]:
         pair = (
