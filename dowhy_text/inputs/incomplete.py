@@ -12,6 +12,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
+import regex
 from pandas.api.types import infer_dtype
 
 from dowhy_text.arrays import Array
@@ -26,6 +27,13 @@ from dowhy_text.stats.hazards import baseline_hazards
 
 MAX_STEPS = 200  # with more distinct times, each moves by at most 0.5% of the horizon
 SURVIVORS_LEFT = 0.02  # a curve that has fallen below this is known from there on
+
+# Names of flags that are 1 where the event was not seen, such as CDISC's CNSR.
+_FLAGS_CENSORING = regex.compile(
+    r"(?<!(un|non|not)[\W_]?)(cnsr|censor|(?<![a-z])cens(?![a-z]))"
+    r"|^((is|still)[\W_]?)?(alive|survived|event[\W_]?free)$",
+    regex.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -136,10 +144,26 @@ def seen_rows(sample: Sample) -> Array:
     return outcome.known()[0] if isinstance(outcome, Incomplete) else np.ones(len(sample), bool)
 
 
-def read_missing(column: pd.Series) -> Outcome:
-    values = outcome_numbers(column)
+def read_missing(column: pd.Series, check_codes: bool = True) -> Outcome:
+    values = outcome_numbers(column, check_codes)
     refuse_gaps(column.name, "outcome", np.isinf(values), "Make infinite values missing.")
     return MissingOutcome(values, values) if np.isnan(values).any() else outcome_of(values)
+
+
+def refuse_censoring_flag(event: object, data: pd.DataFrame) -> None:
+    """`event` is the user's option. Only its name can show which way round its 0 and 1 are."""
+    name = event
+    if isinstance(event, pd.Series):
+        name = event.name
+        if name in data and event.dropna().to_dict() != data[name].dropna().to_dict():
+            return  # made from that column, as df.CNSR == 0 is
+    if isinstance(name, str) and _FLAGS_CENSORING.search(name):
+        raise ValueError(
+            f"The event column {name!r} is named like a censoring flag, in which 0 is the event, "
+            "but event= must be True or 1 where the event was seen. Add a column that says so, as "
+            f'in df["event"] = df[{name!r}] == 0, and pass event="event". If 1 already is the '
+            "event, rename the column."
+        )
 
 
 def _read_events(column: pd.Series) -> Array:

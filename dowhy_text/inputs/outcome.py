@@ -13,7 +13,7 @@ from dowhy_text.inputs.cells import read_cells
 from dowhy_text.inputs.table import refuse_gaps
 from dowhy_text.stats.links import Identity, Link, Logit
 from dowhy_text.stats.regression import loss
-from dowhy_text.stats.wild import fences
+from dowhy_text.stats.wild import fences, missing_value_codes
 
 ROWS_PER_STRAY = 200
 _MISSING_CURE = (
@@ -73,16 +73,30 @@ def outcome_of(values: Array) -> Outcome:
     return BinaryOutcome(values, (levels[0], levels[1])) if len(levels) == 2 else Outcome(values)
 
 
-def outcome_numbers(column: pd.Series) -> Array:
+def _refuse_codes(name: object, values: Array) -> None:
+    if len(codes := missing_value_codes(values)):
+        coded, listed = np.isin(values, codes), ", ".join(f"{code:.10g}" for code in codes)
+        raise ValueError(
+            f"The outcome {name!r} runs from {values[~coded].min():g} to {values[~coded].max():g}, "
+            f'but {coded.sum():,} rows have {listed}, which looks like a code for "no answer". If '
+            f"so, make those missing, as in df[{name!r}].mask(df[{name!r}].isin([{listed}])), and "
+            'pass missing_outcome="at_random". If the values are real, move them off the code '
+            f"with df[{name!r}].astype(float) + 1e-6, which changes no effect."
+        )
+
+
+def outcome_numbers(column: pd.Series, check_codes: bool = True) -> Array:
     if (cells := read_cells(column)) is None:
         raise ValueError(
             f"The outcome {column.name!r} holds labels. Make it a number or a boolean, as in "
             f'df[{column.name!r}] == "yes".'
         )
+    if check_codes:
+        _refuse_codes(column.name, cells.numbers[np.isfinite(cells.numbers)])
     return cells.numbers
 
 
-def read_outcome(column: pd.Series) -> Outcome:
-    values = outcome_numbers(column)
+def read_outcome(column: pd.Series, check_codes: bool = True) -> Outcome:
+    values = outcome_numbers(column, check_codes)
     refuse_gaps(column.name, "outcome", ~np.isfinite(values), _MISSING_CURE)
     return outcome_of(values)

@@ -18,7 +18,6 @@ from dowhy_text.estimation.scales import Means
 from dowhy_text.estimation.survival import SurvivalCurves
 from dowhy_text.inputs.incomplete import Incomplete, Survival, recorded, seen_rows
 from dowhy_text.inputs.outcome import BinaryOutcome
-from dowhy_text.options import check_choice
 from dowhy_text.results import curves
 from dowhy_text.results.phrase_tables import MIN_DOCUMENTS, describe
 from dowhy_text.results.rationale import CONSISTENT
@@ -37,6 +36,22 @@ _UNDEFINED = Ratio(Inference(np.nan, np.inf))
 
 def _frame(rows: Mapping[str, Inference | Ratio], name: str | None = None) -> pd.DataFrame:
     return pd.DataFrame([own.row() for own in rows.values()], pd.Index(list(rows), name=name))
+
+
+def _check_scale(scale: object) -> None:
+    """The nearest spelling is no help here: "risk_ratio" would be sent to the odds ratio."""
+    if scale in SCALES:
+        return
+    if str(scale).lower() == "hr" or "hazard" in str(scale).lower():
+        raise ValueError(
+            f"scale={scale!r} is not estimated, because hazards are not assumed to be proportional. "
+            'With event= and horizon=, "ratio" is the risk ratio at the horizon, and "difference" '
+            "compares restricted mean survival. Neither is a hazard ratio."
+        )
+    raise ValueError(
+        f'scale={scale!r} is not one of "difference" (of risks or means), "ratio" (of risks or '
+        'means) and "odds_ratio".'
+    )
 
 
 class Scales:
@@ -142,7 +157,7 @@ class Scales:
 
         `scale` is "difference", "ratio" or "odds_ratio". Intervals hold for each row by itself.
         """
-        check_choice("scale", scale, SCALES)
+        _check_scale(scale)
         arms = [own.pair[side] for own, side in self._by_arm.values()]
         pairs = combinations([arms[0], *arms[2:], arms[1]], 2)  # so that the control stays one
         rows: dict[str, Inference | Ratio] = {}

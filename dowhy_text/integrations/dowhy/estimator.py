@@ -6,7 +6,9 @@ import copy
 import inspect
 import os
 import warnings
+from collections.abc import Callable
 from dataclasses import fields, replace
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -23,6 +25,7 @@ from dowhy_text.estimation.populations import read_estimand
 from dowhy_text.estimation.study import Study, read_study
 from dowhy_text.inputs.documents import as_list, is_free_text
 from dowhy_text.inputs.dose import looks_continuous
+from dowhy_text.inputs.incomplete import refuse_censoring_flag
 from dowhy_text.inputs.treatment import MIN_ARM_ROWS
 from dowhy_text.integrations.dowhy.estimate import TextEstimate
 from dowhy_text.integrations.dowhy.estimation import Estimation, RowOptions
@@ -133,6 +136,11 @@ class TextEstimator(CausalEstimator):
             )
         if original is not None and outcome != original.outcome_name:
             event = None  # a refuter's dummy outcome is not a time
+        read_y: Callable[..., Any] = own.outcome_reader(event)
+        if original is None:
+            refuse_censoring_flag(own.event, data)
+        elif event is None:  # a resample repeats an outlier, which must not make it a code
+            read_y = partial(read_y, check_codes=False)
         named = [column.name for column in (weights, event) if column is not None]
         self.fitted_rows = FittedRows(data, [*names, treatment, outcome, *named])
         frame = self.fitted_rows.frame
@@ -145,7 +153,7 @@ class TextEstimator(CausalEstimator):
             max(MIN_ARM_ROWS, own.n_folds),
             self._corpus,
             weights,
-            own.outcome_reader(event),
+            read_y,
             looks_continuous(frame[treatment]) if original is None else original.dosed,
         )
         self.method.check_serves(study.sample)
