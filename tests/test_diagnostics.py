@@ -16,7 +16,7 @@ both = pytest.mark.parametrize("method", ["catr", "ctam"])
 
 def test_balance_and_links_match_plain_pandas(analysis, frame):
     diagnostics, groups = analysis.estimate.diagnostics, frame.groupby("t").age
-    before = groups.mean().diff()[1] / np.sqrt(groups.var(ddof=0).mean())
+    before = groups.mean().diff()[1] / np.sqrt(groups.var().mean())
     assert diagnostics.balance.before["age"] == pytest.approx(before)
     assert diagnostics.balance.after.abs().max() < 0.15 < before
     assert (

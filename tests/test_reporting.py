@@ -46,8 +46,8 @@ def test_table_one_matches_plain_pandas(clinical):
         after = arms.apply(lambda own: np.average(own, weights=weights[own.index]))
         assert [row.control_before, row.treated_before] == pytest.approx(arms.mean().tolist())
         assert [row.control_after, row.treated_after] == pytest.approx(after.tolist())
-        assert row.treated_sd_before == pytest.approx(arms.std(ddof=0)[1])
-        assert row.smd_after == pytest.approx(after.diff()[1] / np.sqrt(arms.var(ddof=0).mean()))
+        assert row.treated_sd_before == pytest.approx(arms.std()[1])
+        assert row.smd_after == pytest.approx(after.diff()[1] / np.sqrt(arms.var().mean()))
     assert table.treated_rows["female"] == frame.female[frame.t == 1].sum()
     assert "site = (other)" in table.index and not table.index.str.contains("Wolsten").any()
 

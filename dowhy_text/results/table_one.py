@@ -12,7 +12,7 @@ from dowhy_text.channels.numbers import quantity_values
 from dowhy_text.estimation.study import Study
 from dowhy_text.inputs.incomplete import Survival, recorded, seen_rows
 from dowhy_text.inputs.table import MIN_LEVEL_ROWS, Number, labels_of
-from dowhy_text.stats.balance import standardised_differences
+from dowhy_text.stats.balance import bessel_factor, standardised_differences
 from dowhy_text.text.keys import is_number
 
 MAX_LEVELS = 20  # of one category: more would not fit a printed page
@@ -74,7 +74,8 @@ def _mean_and_sd(values: Array, weights: Array) -> tuple[Array, Array]:
     totals = weights.sum(axis=0)
     shares = weights / np.where(totals > 0, totals, np.nan)
     means = values @ shares if len(values) else np.full(len(totals), np.nan)
-    return means, np.sqrt(((values[:, None] - means) ** 2 * shares).sum(axis=0))
+    variances = ((values[:, None] - means) ** 2 * shares).sum(axis=0)
+    return means, np.sqrt(variances * bessel_factor(shares))
 
 
 def _row(statistic: str, values: Array, before: Array, after: Array) -> list[object]:

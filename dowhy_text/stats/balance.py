@@ -8,18 +8,35 @@ from sklearn.metrics import adjusted_mutual_info_score
 from dowhy_text.arrays import Array, Sparse
 from dowhy_text.stats.scores import Inference, effective_size, standard_error, weighted_mean
 
+# Of a column's range. A smaller spread is rounding error, in a column that each arm has constant.
+LEAST_SPREAD = 1e-6
 
-def standardised_differences(values: Array | Sparse, arms: Array, weights: Array) -> Array:
+
+def bessel_factor(shares: Array) -> Array:
+    """n / (n - 1) for each column of weights that sum to 1, where n is their effective size.
+
+    NaN for a single row, which has no spread to estimate.
+    """
+    freedom = 1 - (shares**2).sum(axis=0)
+    return 1 / np.where(freedom > 1e-12, freedom, np.nan)
+
+
+def standardised_differences(values: Array, arms: Array, weights: Array) -> Array:
     """Columns x 2: the two arms' difference in means over the pooled SD, unweighted and weighted.
 
     `arms` and `weights` are rows x 2: the treated arm, then the control.
     """
+    if (compared := arms.any(axis=1)).any():  # from 0 to 1, so that units and origin cannot matter
+        inside = values[compared].astype(float)
+        least, most = inside.min(axis=0), inside.max(axis=0)
+        values = (values - least) / np.where(most > least, most - least, 1)
     plain = arms / (arms.sum(axis=0) + 1e-300)
     means = values.T @ plain
-    spread = np.sqrt(np.maximum((values * values).T @ plain - means**2, 0).mean(axis=1))
+    variances = np.maximum((values * values).T @ plain - means**2, 0)
+    spread = np.sqrt((variances * np.nan_to_num(bessel_factor(plain))).mean(axis=1))
     weighted = values.T @ (weights / (weights.sum(axis=0) + 1e-300))
     differences = np.column_stack([means @ [1, -1], weighted @ [1, -1]])
-    return differences / np.maximum(spread, 1e-6)[:, None]
+    return differences / np.maximum(spread, LEAST_SPREAD)[:, None]
 
 
 def chance_of_difference(values: Array, weights: Array, clusters: Array | None) -> float:
