@@ -167,6 +167,6 @@ def test_a_censoring_flag_turned_round_gives_risks_but_no_hazard_ratio():
     with pytest.raises(ValueError, match="hazards are not assumed to be proportional") as error:
         by_name.contrasts("hazard_ratio")
     assert "odds" not in str(error.value)
-    with pytest.raises(ValueError, match='"ratio" .of risks') as error:
+    with pytest.raises(ValueError, match=r'"ratio" \(of risks') as error:
         by_name.contrasts("risk_ratio")
     assert "Did you mean" not in str(error.value)

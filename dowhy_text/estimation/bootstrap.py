@@ -40,9 +40,11 @@ class Bootstrap:
     def inference(self, count: int, fraction: float) -> Inference:
         """From `count` resamples, each of a `fraction` of the data."""
         contrast, values = self._contrast, self._values.setdefault(fraction, [])
-        if contrast.obstacle:
+        if np.isinf(contrast.inference.std_error):  # not identified, or all in one group
             return contrast.inference
         while len(values) < count:
             values.append(self._refit(self._resample(fraction)))
         spread = np.std(values[:count], ddof=1) * np.sqrt(fraction)
-        return replace(contrast.inference, std_error=float(np.hypot(spread, contrast.allowance)))
+        # No resample holds an event that the data lack.
+        error = np.linalg.norm([spread, contrast.allowance, *contrast.unseen_event_errors])
+        return replace(contrast.inference, std_error=float(error))

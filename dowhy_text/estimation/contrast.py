@@ -19,11 +19,16 @@ from dowhy_text.estimation.identification import (
     share_unseen,
 )
 from dowhy_text.estimation.scoring import Scoring
+from dowhy_text.inputs.incomplete import outcomes_as_seen
 from dowhy_text.inputs.sample import Sample
 from dowhy_text.stats import scores
+from dowhy_text.stats.rare_events import unseen_event_error
 from dowhy_text.stats.regression import slope_weights
-from dowhy_text.stats.scores import Inference, Score
-from dowhy_text.stats.sensitivity import Sensitivity, omitted_variable_bounds
+from dowhy_text.stats.scores import LEVEL, Inference, Score
+
+DIFFERENCE = np.array(
+    [1.0, -1.0]
+)  # how an effect moves with the treated arm's mean and the control's
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,7 @@ class Contrast:
     estimand: Estimand
     score_name: str
     extrapolates: bool = True
+    level: float = LEVEL  # of every interval that is made from it
 
     @property
     def pair(self) -> tuple[int, int]:
@@ -186,23 +192,59 @@ class Contrast:
         return outside / (outside.sum() or 1) * [1, -1]
 
     @cached_property
+    def _outcomes_as_seen(self) -> tuple[Array, Array]:
+        return outcomes_as_seen(self.sample)
+
+    def _unseen_event_errors(self, weights: Array) -> Array:
+        """For the mean under each column of weights."""
+        seen, outcomes = self._outcomes_as_seen
+        return np.array([unseen_event_error(outcomes, column[seen]) for column in weights.T])
+
+    @cached_property
+    def unseen_event_errors(self) -> Array:
+        """For each side's mean: the error that its rows cannot show if they have few events."""
+        return self._unseen_event_errors(self.weights)
+
+    @cached_property
+    def n_clusters(self) -> int | None:
+        """The groups that the estimate draws on, which for a subgroup may be few of them."""
+        if (groups := self.fit.study.groups) is None:
+            return None
+        return len(np.unique(groups[(self.members != 0) | self.weights.any(axis=1)]))
+
+    @cached_property
     def inference(self) -> Inference:
         return self.infer(self.score)
 
-    def infer(self, score: Score, slope: float = 1.0) -> Inference:
-        """For any figure made from the arms' means. A bias of 1 in the effect is `slope` in it."""
+    def infer(self, score: Score, gradient: Array = DIFFERENCE) -> Inference:
+        """For any figure made from the arms' means. `gradient` is how it moves with each."""
         if self.obstacle or np.isnan(score.value):
-            return Inference(np.nan, np.inf)
-        return self._with_error(score, slope)
+            return Inference(np.nan, np.inf, level=self.level)
+        slope = float(gradient @ self.bias_by_side)
+        return self._with_error(score, slope, gradient * self.unseen_event_errors)
 
-    def _with_error(self, score: Score, slope: float) -> Inference:
-        clusters = self.fit.study.groups
+    def _with_error(self, score: Score, slope: float, unseen_event_errors: Array) -> Inference:
+        """A bias of 1 in the effect is `slope` in this score."""
         influence = score.influence + slope * self._left_by_instruments.influence
-        error = self.scorings[0].standard_error(influence, clusters)
+        sampling = self.scorings[0].standard_error(influence, self.fit.study.groups)
         others = self.allowance, self._spread_between_repeats, self._error_without_overlap
-        error = float(np.hypot(error, slope * np.linalg.norm(others)))
-        n_clusters = None if clusters is None else int(clusters.max()) + 1
-        return Inference(score.value, error, n_clusters)
+        return self._combined(
+            score.value, sampling, np.r_[slope * np.array(others), unseen_event_errors]
+        )
+
+    def _combined(self, value: float, sampling_error: float, other_errors: Array) -> Inference:
+        if (groups := self.fit.study.groups) is not None and (drawn_on := self.n_clusters):
+            if drawn_on == 1:  # its influences cancel, which is no sign of precision
+                return Inference(value, np.inf, level=self.level)
+            # The sampling error has the small-sample factor of all groups, not of those drawn on.
+            sampling_error *= np.sqrt((1 - 1 / (groups.max() + 1)) / (1 - 1 / drawn_on))
+        error = float(np.hypot(sampling_error, np.linalg.norm(other_errors)))
+        return Inference(value, error, self.n_clusters or None, self.level)
+
+    def _without_models(self, score: Score, weights: Array) -> Inference:
+        """For a plain comparison of the rows that `weights` (rows x 2) picks."""
+        sampling = scores.standard_error(score.influence, self.fit.study.groups)
+        return self._combined(score.value, sampling, self._unseen_event_errors(weights))
 
     @cached_property
     def unadjusted(self) -> Inference:
@@ -211,7 +253,7 @@ class Contrast:
         score = self.estimand.scale(
             *(scores.weighted_mean(self.sample.y, arm, arm) for arm in arms)
         )
-        return Inference(score.value, scores.standard_error(score.influence, self.fit.study.groups))
+        return self._without_models(score, arms.T)
 
     @cached_property
     def row_effects(self) -> Array:
@@ -242,12 +284,7 @@ class Contrast:
             representers.append((debiased if debiased.mean() > 0 else square) / size**2)
         return np.mean(squares, axis=0), np.mean(representers, axis=0)
 
-    def sensitivity(
-        self, outcome_share: float, treatment_share: float, level: float
-    ) -> Sensitivity:
-        if self.obstacle:
-            raise ValueError(f"The effect is not identified, so it has no bounds: {self.obstacle}.")
-        groups = self.fit.study.groups
-        return omitted_variable_bounds(
-            self.score, *self.sensitivity_moments, groups, outcome_share, treatment_share, level
-        )
+    def under(self, fit: CrossFit) -> Contrast:
+        """The same question, put to other models of the same rows."""
+        estimand = self._served.under(fit.study.sample, fit.predictions.propensity)
+        return replace(self, fit=fit, estimand=estimand, score_name="aipw")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -24,7 +24,7 @@ from dowhy_text.inputs.dose import Dose, Doses
 from dowhy_text.inputs.treatment import MIN_ARM_ROWS
 from dowhy_text.stats import scores
 from dowhy_text.stats.dose_curve import Smoother
-from dowhy_text.stats.scores import Inference, Score
+from dowhy_text.stats.scores import LEVEL, Inference, Score
 
 NEAR = 0.1  # of the span of the bands' centres: rows this close to a dose speak for it
 
@@ -34,6 +34,7 @@ class DoseContrast(Contrast):
     """Its `pair` is the two bands in which the doses lie."""
 
     doses: tuple[float, float] = field(kw_only=True)  # the treated dose and the control
+    n_knots: int | None = field(default=None, kw_only=True)  # None to choose by cross-validation
 
     @property
     def bands(self) -> Doses:
@@ -80,6 +81,8 @@ class DoseContrast(Contrast):
 
     @cached_property
     def smoother(self) -> Smoother:
+        if self.n_knots is not None:
+            return Smoother(self.dose.values, self.sample.weights, self.n_knots)
         target = self._pseudo_outcomes.mean(axis=0)
         return Smoother.best(self.dose.values, self.sample.weights, target)
 
@@ -112,8 +115,10 @@ class DoseContrast(Contrast):
     def at(self, dose: float) -> Inference:
         """The population's mean outcome, had all of it been given this dose."""
         if self.obstacle_at(dose):
-            return Inference(np.nan, np.inf)
-        return self._with_error(self._mean_at(dose, self.extrapolation), self._bias_at(dose))
+            return Inference(np.nan, np.inf, level=self.level)
+        unseen = self._unseen_event_errors((self.near(dose) * self.stabilised_weights)[:, None])
+        mean = self._mean_at(dose, self.extrapolation)
+        return self._with_error(mean, self._bias_at(dose), unseen)
 
     def _bias_at(self, dose: float) -> float:
         """A bias in the slope turns the curve about the mean dose."""
@@ -200,7 +205,8 @@ class DoseContrast(Contrast):
     @cached_property
     def unadjusted(self) -> Inference:
         score = self.unadjusted_at(self.doses[0]) - self.unadjusted_at(self.doses[1])
-        return Inference(score.value, scores.standard_error(score.influence, self.fit.study.groups))
+        near = np.column_stack([self.near(dose) for dose in self.doses])
+        return self._without_models(score, near * self.estimand.compared(self.sample)[:, None])
 
     @cached_property
     def row_effects(self) -> Array:
@@ -213,18 +219,30 @@ class DoseContrast(Contrast):
 
     @property
     def sensitivity_moments(self) -> tuple[Array, Array]:
-        sample, stabilised = self.sample, np.mean(self._stabilised, axis=0)
-        representer = len(sample) * stabilised * (self._shares @ [1, -1])  # holds a row's weight
-        squares = sample.weights * sample.residual(self.fit.predictions.outcome) ** 2
-        return squares, representer**2 / np.where(sample.weights, sample.weights, 1)
+        """A row's squared representer is averaged over the doses that it might have got. At the
+        dose that it did get, a few rows with large weights would decide the mean."""
+        sample, weights = self.sample, self.sample.weights
+        squares = weights * sample.residual(self.fit.predictions.outcome) ** 2
+        # A share holds its row's weight, so its square holds it twice.
+        pulls = len(sample) * (self._shares @ [1, -1]) ** 2 / np.where(weights, weights, 1)
+        rarity = np.mean([sample.shares / each.propensity for each in self.scorings], axis=0)
+        return squares, weights * self._inside**2 * (rarity @ (pulls @ sample.indicators))
+
+    def under(self, fit: CrossFit) -> Contrast:
+        # Other knots would be another question, with a representer of another size.
+        return replace(self, fit=fit, n_knots=self.smoother.n_knots)
 
 
 def contrast_of(
-    fit: CrossFit, estimand: Estimand, score_name: str, values: tuple[object, object]
+    fit: CrossFit,
+    estimand: Estimand,
+    score_name: str,
+    values: tuple[object, object],
+    level: float = LEVEL,
 ) -> Contrast:
     """`values` are the user's treatment_value and control_value."""
     if not isinstance(bands := fit.study.arms, Doses):
-        return Contrast(fit, estimand, score_name)
+        return Contrast(fit, estimand, score_name, level=level)
     if np.ptp(estimand.membership, axis=1).any():
         raise ValueError(
             f"The treatment {bands.name!r} is continuous, so target_units cannot depend on it, as "
@@ -233,4 +251,4 @@ def contrast_of(
         )
     if score_name != "aipw":
         raise ValueError(f'A dose-response curve has only score="aipw", not {score_name!r}.')
-    return DoseContrast(fit, estimand, score_name, doses=bands.doses(*values))
+    return DoseContrast(fit, estimand, score_name, level=level, doses=bands.doses(*values))

@@ -33,6 +33,10 @@ class Estimand:
     def within(self, rows: Array) -> Estimand:
         return replace(self, membership=self.membership * rows[:, None])
 
+    def under(self, sample: Sample, propensity: Array) -> Estimand:
+        """As other propensities would define it. Most populations do not depend on them."""
+        return self
+
     def inverse_weights(self, sample: Sample, propensity: Array) -> Array:
         """Rows x 2: weights that make the treated arm and the control stand for the population."""
         return inverse_weights(sample.indicators, propensity, self.membership)[:, self.pair]
@@ -48,6 +52,9 @@ class Overlap(Estimand):
         inverse = 1 / np.maximum(propensity, 1e-12)
         shares = inverse / inverse.sum(axis=1, keepdims=True)
         return cls("ATO", pair, sample.weights[:, None] * shares**2)
+
+    def under(self, sample: Sample, propensity: Array) -> Estimand:
+        return self.of(self.pair, sample, propensity).within(self.compared(sample) > 0)
 
     def compared(self, sample: Sample) -> Array:
         return np.sqrt(self.membership).sum(axis=1) ** 2

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from dowhy_text.estimation.contrast import Contrast
 from dowhy_text.stats.ratios import Ratio, log_odds_of, log_of
 from dowhy_text.stats.scores import Inference, Score
@@ -31,9 +33,10 @@ class Means:
         return replace(self, treated=treated, control=control, unit=self.unit / span)
 
     def _infer(self, scale: Callable[[Score, Score], Score]) -> Inference:
-        contrast, bias = self.contrast, self.unit * self.contrast.bias_by_side
-        moved = scale(Score(self.treated.value, bias[:1]), Score(self.control.value, bias[1:]))
-        return contrast.infer(scale(self.treated, self.control), float(moved.influence[0]))
+        # An influence passes through a scale by the chain rule, so these come out as its gradient.
+        moves = self.unit * np.eye(2)
+        moved = scale(Score(self.treated.value, moves[0]), Score(self.control.value, moves[1]))
+        return self.contrast.infer(scale(self.treated, self.control), moved.influence)
 
     def mean(self, side: int) -> Inference:
         return self._infer(lambda *means: means[side])

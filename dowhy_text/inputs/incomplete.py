@@ -144,6 +144,14 @@ def seen_rows(sample: Sample) -> Array:
     return outcome.known()[0] if isinstance(outcome, Incomplete) else np.ones(len(sample), bool)
 
 
+def outcomes_as_seen(sample: Sample) -> tuple[Array, Array]:
+    """`seen_rows`, and their outcomes in the effect's units: for a time, up to the horizon."""
+    seen, outcome = seen_rows(sample), sample.outcome
+    if isinstance(outcome, Survival):
+        return seen, outcome.times[outcome.last[seen]]
+    return seen, outcome.known()[1] if isinstance(outcome, Incomplete) else outcome.values
+
+
 def read_missing(column: pd.Series, check_codes: bool = True) -> Outcome:
     values = outcome_numbers(column, check_codes)
     refuse_gaps(column.name, "outcome", np.isinf(values), "Make infinite values missing.")

@@ -6,18 +6,16 @@ import copy
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from dowhy_text.estimation.contrast import Contrast
 from dowhy_text.estimation.crossfit import CrossFit, cross_fit
 from dowhy_text.inputs.documents import as_list
 from dowhy_text.inputs.schema import read_confounders
 from dowhy_text.methods.base import Method
 from dowhy_text.options import suggestion
+from dowhy_text.stats.scores import effective_size
+from dowhy_text.stats.sensitivity import Confounder, measured_share
 from dowhy_text.text.exclusion import exclusions_of
 from dowhy_text.text.keys import key_of_term
-
-MAX_SHARE = 0.99  # at 1 there are no bounds
 
 
 def _refit_without(fit: CrossFit, names: list[Any]) -> CrossFit:
@@ -48,11 +46,15 @@ def _refit_without(fit: CrossFit, names: list[Any]) -> CrossFit:
     return replace(refit, study=short)  # both are judged on the same stand-ins, if there are any
 
 
-def benchmark_shares(contrast: Contrast, names: list[Any]) -> tuple[float, float]:
+def as_strong_as(contrast: Contrast, names: list[Any]) -> Confounder:
     """What some columns and phrases gain, as Chernozhukov et al. (2022) measure it: in the
     outcome's explained variance, and in the variance of the Riesz representer."""
-    short = replace(contrast, fit=_refit_without(contrast.fit, names))
-    noise, size = (own.mean() for own in contrast.sensitivity_moments)
-    short_noise, short_size = (own.mean() for own in short.sensitivity_moments)
-    gains = np.clip([short_noise / noise - 1, size / short_size - 1], 0, MAX_SHARE)
-    return float(gains[0]), float(gains[1])
+    noise, size = contrast.sensitivity_moments
+    short_noise, short_size = contrast.under(
+        _refit_without(contrast.fit, names)
+    ).sensitivity_moments
+    evidence = contrast.fit.study.groups, float(effective_size(contrast.sample.weights))
+    outcome_share, outcome_error = measured_share(short_noise, noise, *evidence)
+    treatment_share, treatment_error = measured_share(size, short_size, *evidence)
+    errors = outcome_error, treatment_error
+    return Confounder(outcome_share, treatment_share, errors, " and ".join(map(str, names)))

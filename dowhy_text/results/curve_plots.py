@@ -33,7 +33,9 @@ def plot_dose_response(
 ) -> Figure:
     figure, (axes,) = canvas(n_rows=12)
     doses, shown = curve.index, curve.where(curve.supported)
-    axes.plot(doses, shown["mean"], color=BLUE, label="adjusted, with 95% band")
+    axes.plot(
+        doses, shown["mean"], color=BLUE, label=f"adjusted, with {100 * contrast.level:g}% band"
+    )
     axes.fill_between(doses, shown.ci_low, shown.ci_high, color=BLUE, **BAND)
     axes.plot(doses, curve.unadjusted, color=GREY, linestyle="--", label="unadjusted")
     compared = list(contrast.doses)
@@ -58,10 +60,10 @@ def plot_support(support: pd.DataFrame, limit: float, treatment: str) -> Figure:
     return literal(figure)
 
 
-def plot_arm_means(means: pd.DataFrame, treatment: str, outcome: str) -> Figure:
+def plot_arm_means(means: pd.DataFrame, treatment: str, outcome: str, level: float) -> Figure:
     figure, (axes,) = canvas(n_rows=len(means) + 1)
     y = name_rows(axes, [f"{treatment} = {arm}" for arm in means.index])
     axes.hlines(y, means.ci_low, means.ci_high, color=BLUE)
     axes.scatter(means.effect, y, color=BLUE)
-    axes.set_xlabel(f"mean {outcome}, with 95% interval")
+    axes.set_xlabel(f"mean {outcome}, with {100 * level:g}% interval")
     return literal(figure)

@@ -1,4 +1,4 @@
-"""Survival and dose-response curves, as frames. Their bands are 95% intervals at each point."""
+"""Survival and dose-response curves, as frames. Their bands are intervals at each point."""
 
 from __future__ import annotations
 

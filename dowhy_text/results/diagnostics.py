@@ -47,7 +47,7 @@ class Diagnostics:
     """Tables, each computed when first read. All rest on out-of-fold predictions."""
 
     def __init__(self, contrast: Contrast, rationale: Rationale) -> None:
-        self._contrast, self._rationale = contrast, rationale
+        self._contrast, self._rationale, self.level = contrast, rationale, contrast.level
         self._study, self._predictions = contrast.fit.study, contrast.fit.predictions
         self._compared = contrast.estimand.compared(self._study.sample)
         arms = contrast.compared_rows
@@ -269,6 +269,11 @@ class Diagnostics:
             unseen = share_unseen(contrast.sample, contrast.pair, contrast.members)
             if unseen > NOTABLE_SHARE:
                 found.append(f"Note that {never_seen(contrast.sample, unseen)}.")
+        if not contrast.obstacle and contrast.n_clusters == 1:
+            found.append(
+                "The target lies within one of the groups, so its error cannot be estimated and "
+                "its interval is infinite. Choose target_units that span several groups."
+            )
         shown, plain = contrast.inference, contrast.without_extrapolation.inference
         if abs(shown.value - plain.value) > plain.std_error:
             low, high = plain.interval()
@@ -276,7 +281,8 @@ class Diagnostics:
                 "The estimate rests on extrapolation. The text says more about the outcome than "
                 "the models could learn from these rows, so the bias that they leave was estimated "
                 f"and removed. With that, the effect is {shown.value:.3g}. Without it, it is "
-                f"{plain.value:.3g} ({low:.3g} to {high:.3g}), which is probably biased."
+                f"{plain.value:.3g} ({100 * self.level:g}% interval {low:.3g} to {high:.3g}), "
+                "which is probably biased."
             )
         if contrast.left_out.any():
             found.append(

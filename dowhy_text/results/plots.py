@@ -26,6 +26,8 @@ N_LARGEST = 10  # weights that are marked one by one, as a bar of one row is too
 class Diagnostics(Protocol):
     """The frames that are drawn."""
 
+    level: float
+
     @property
     def rows(self) -> pd.DataFrame: ...
     @property
@@ -136,7 +138,7 @@ def plot_estimators(diagnostics: Diagnostics) -> Figure:
     axes.hlines(y, table.ci_low, table.ci_high, color=colours)
     axes.scatter(table.effect, y, color=colours)
     axes.axvline(0, color=GREY, linewidth=0.8)
-    axes.set_xlabel("effect, with 95% interval")
+    axes.set_xlabel(f"effect, with {100 * diagnostics.level:g}% interval")
     return literal(figure)
 
 

@@ -18,7 +18,8 @@ from dowhy_text.estimation.scoring import score_in_words
 from dowhy_text.files import write_atomically
 from dowhy_text.inputs.documents import as_list
 from dowhy_text.inputs.incomplete import recorded
-from dowhy_text.results.benchmark import benchmark_shares
+from dowhy_text.options import check_number
+from dowhy_text.results.benchmark import as_strong_as
 from dowhy_text.results.diagnostics import Diagnostics
 from dowhy_text.results.dose_diagnostics import DoseDiagnostics
 from dowhy_text.results.matches import Matches
@@ -27,7 +28,7 @@ from dowhy_text.results.provenance import provenance
 from dowhy_text.results.rationale import Rationale
 from dowhy_text.results.scales import Scales
 from dowhy_text.stats.scores import Inference
-from dowhy_text.stats.sensitivity import Sensitivity
+from dowhy_text.stats.sensitivity import Confounder, Sensitivity, omitted_variable_bounds
 from dowhy_text.storage.fitted_model import FittedModel
 from dowhy_text.storage.tables import StoredFrame
 
@@ -35,8 +36,8 @@ SAVED_PHRASES = 200
 
 
 class Result(Scales):
-    def __init__(self, contrast: Contrast, level: float = 0.95) -> None:
-        self.contrast, self.level = contrast, level
+    def __init__(self, contrast: Contrast) -> None:
+        self.contrast = contrast
 
     @cached_property
     def rationale(self) -> Rationale:
@@ -184,19 +185,45 @@ class Result(Scales):
         self,
         outcome_share: float = 0.05,
         treatment_share: float = 0.05,
-        level: float = 0.95,
+        level: float | None = None,
         *,
         benchmark: Any = None,
     ) -> Sensitivity:
         """Bounds on the effect under an unobserved confounder that explains these shares of what
         is left of the outcome and of the treatment (more exactly, of its Riesz representer).
 
-        `benchmark` names columns or phrases. The shares are then theirs, from a fit without them.
+        Parameters
+        ----------
+        outcome_share, treatment_share : float
+            From 0 to below 1. Shares of zero give back the estimate's interval.
+        level : float, optional
+            Of the interval around the bounds; by default the estimate's `confidence_level`.
+        benchmark : str or list, optional
+            Columns or phrases. The shares are then theirs, from a fit without them, and the
+            interval allows for the error in those shares.
+
+        Returns
+        -------
+        Sensitivity
         """
-        if (names := as_list(benchmark)) and not self.contrast.obstacle:
-            outcome_share, treatment_share = benchmark_shares(self.contrast, names)
-        bounds = self.contrast.sensitivity(outcome_share, treatment_share, level)
-        return replace(bounds, benchmark=" and ".join(map(str, names)))
+        contrast = self.contrast
+        if contrast.obstacle:
+            raise ValueError(
+                f"The effect is not identified, so it has no bounds: {contrast.obstacle}."
+            )
+        level = self.level if level is None else level
+        check_number("level", level, positive=True, below=1)
+        confounder = Confounder(outcome_share, treatment_share)
+        if names := as_list(benchmark):
+            confounder = as_strong_as(contrast, names)
+        estimate, influence = replace(self.inference, level=level), contrast.score.influence
+        return omitted_variable_bounds(
+            estimate,
+            influence,
+            *contrast.sensitivity_moments,
+            contrast.fit.study.groups,
+            confounder,
+        )
 
     def report(
         self,

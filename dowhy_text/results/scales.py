@@ -44,7 +44,7 @@ def _check_scale(scale: object) -> None:
         return
     if str(scale).lower() == "hr" or "hazard" in str(scale).lower():
         raise ValueError(
-            f"scale={scale!r} is not estimated, because hazards are not assumed to be proportional. "
+            f"scale={scale!r} is not estimated, as hazards are not assumed to be proportional. "
             'With event= and horizon=, "ratio" is the risk ratio at the horizon, and "difference" '
             "compares restricted mean survival. Neither is a hazard ratio."
         )
@@ -58,6 +58,11 @@ class Scales:
     """Frames have the columns of `summary`. A ratio's `std_error` is that of its logarithm."""
 
     contrast: Contrast
+
+    @property
+    def level(self) -> float:
+        """The confidence level of every interval that is shown."""
+        return self.contrast.level
 
     @cached_property
     def _curves(self) -> SurvivalCurves | None:
@@ -211,7 +216,7 @@ class Scales:
             return curve_plots.plot_survival(self.survival, *names, event)
         if isinstance(self.contrast, DoseContrast):
             return curve_plots.plot_dose_response(self.dose_response, self.contrast, *names)
-        return curve_plots.plot_arm_means(self.arm_means, *names)
+        return curve_plots.plot_arm_means(self.arm_means, *names, self.level)
 
     def _tables(self) -> dict[str, pd.DataFrame]:
         """Those of these frames that this kind of study has."""
@@ -242,7 +247,8 @@ class Scales:
         if self.contrast.obstacle:
             return []
         lines = [
-            f"{name[0].upper()}{name[1:]}: {row.effect:.4g} ({row.ci_low:.4g} to {row.ci_high:.4g})"
+            f"{name[0].upper()}{name[1:]}: {row.effect:.4g} "
+            f"({100 * self.level:g}% interval {row.ci_low:.4g} to {row.ci_high:.4g})"
             for name, row in self.other_scales().dropna(subset="effect").iterrows()
         ]
         if self._has_risks and self.e_value.notna().all():

@@ -12,6 +12,7 @@ from dowhy_text.stored import stored
 
 FLOOR = 0.05  # of an arm's share: no row gets more than 20 times its arm's usual weight
 BOOTSTRAP_DRAWS = 1000
+LEVEL = 0.95  # of intervals, unless the user asks for another
 
 
 def bounded(propensity: Array, shares: Array) -> Array:
@@ -88,12 +89,14 @@ class Inference:
     value: float
     std_error: float
     n_clusters: int | None = None
+    level: float = LEVEL
 
     @property
     def _reference(self) -> stats.rv_continuous:
         return stats.norm() if self.n_clusters is None else stats.t(self.n_clusters - 1)
 
-    def interval(self, level: float = 0.95) -> tuple[float, float]:
+    def interval(self, level: float | None = None) -> tuple[float, float]:
+        level = self.level if level is None else level
         if not 0 < level < 1:
             raise ValueError(f"confidence_level must lie between 0 and 1, not {level!r}.")
         if np.isnan(self.value):

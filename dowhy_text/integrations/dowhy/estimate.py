@@ -24,7 +24,7 @@ class TextEstimate(Result, CausalEstimate):
     """A `CausalEstimate` with a rationale, diagnostics, a report and a way to save it."""
 
     def __init__(self, data: pd.DataFrame, contrast: Contrast, estimator: Any) -> None:
-        Result.__init__(self, contrast, estimator.confidence_level)
+        Result.__init__(self, contrast)
         estimand, study = estimator._target_estimand, contrast.fit.study
         CausalEstimate.__init__(
             self,

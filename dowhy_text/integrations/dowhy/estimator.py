@@ -34,7 +34,7 @@ from dowhy_text.integrations.dowhy.rows import FittedRows
 from dowhy_text.methods.base import Method
 from dowhy_text.methods.catr import CATR
 from dowhy_text.methods.ctam import CTAM
-from dowhy_text.options import check_choice, check_integer, suggestion
+from dowhy_text.options import check_choice, check_integer, check_number, suggestion
 from dowhy_text.results.audit import check_refutable
 from dowhy_text.stats.scores import Inference
 from dowhy_text.text.corpus import Corpus
@@ -69,6 +69,7 @@ class TextEstimator(CausalEstimator):
                 f"The options are {', '.join(known)}."
             )
         self.estimation.validate()
+        check_number("confidence_level", self.confidence_level, positive=True, below=1)
         check_choice("score", self.estimation.score, (None, *method.scorers()))
         method.validate()
         if getattr(method, "caliper", None) and self.score_name != "matching":
@@ -226,7 +227,9 @@ class TextEstimator(CausalEstimator):
         self.update_input(treatment_value, control_value, target_units)
         estimand = self._estimand(target_units, data, self._fit, pair)
         values = treatment_value, control_value
-        self._contrast = contrast_of(self._fit, estimand, self.score_name, values)
+        self._contrast = contrast_of(
+            self._fit, estimand, self.score_name, values, self.confidence_level
+        )
         self._bootstrap = Bootstrap(self._contrast, self.estimation.n_jobs)
         # DoWhy reuses an estimator for other targets, so each estimate keeps a copy of its own.
         estimate = TextEstimate(data, self._contrast, copy.copy(self))
