@@ -12,6 +12,7 @@ from scipy.optimize import brentq
 from scipy.special import expit
 
 from dowhy_text.arrays import Array
+from dowhy_text.inputs.alignment import aligned
 from dowhy_text.inputs.cells import read_cells
 from dowhy_text.inputs.documents import as_list, documents_of
 from dowhy_text.inputs.table import labels_of, refuse_gaps
@@ -161,10 +162,7 @@ def _random_words(corpus: Corpus, rng: np.random.Generator) -> list[str]:
     return [corpus.spellings[i] for i in rng.choice(ids, 5, replace=False)]
 
 
-def _label_levels(labels: ArrayLike, n: int, rng: np.random.Generator) -> Array:
-    if np.shape(labels) != (n,):
-        raise ValueError(f"labels has shape {np.shape(labels)}. Give one for each of {n} texts.")
-    column = pd.Series(labels, name="labels")
+def _label_levels(column: pd.Series, rng: np.random.Generator) -> Array:
     cells = None if isinstance(column.dtype, pd.CategoricalDtype) else read_cells(column)
     if cells is None:
         codes, names = pd.factorize(labels_of(column), sort=True)
@@ -203,16 +201,15 @@ def simulate(
     if isinstance(texts, str) or (confounding == "topics" and phrases is not None):
         raise ValueError('Give a list of texts, and phrases only with confounding="phrases".')
     rng = np.random.default_rng(random_state)
-    covariates = (texts if isinstance(texts, pd.Series) else pd.Series(list(texts))).to_frame(
-        "text"
-    )
+    texts = texts if isinstance(texts, pd.Series) else list(texts)
+    covariates = pd.Series(texts).to_frame("text")
     if covariates.empty:
         raise ValueError("texts is empty. Give a few hundred documents or more.")
     effects = np.full(len(covariates), float(effect))
     if labels is not None:
         if phrases is not None or confounding != "phrases":
             raise ValueError("labels take the place of phrases and topics. Give only one of them.")
-        level = strength * _label_levels(labels, len(covariates), rng)
+        level = strength * _label_levels(aligned(labels, texts, "labels"), rng)
         return _draw(covariates, [], level.clip(-2, 2), level, effects, treated_share, binary, rng)
     corpus, documents = read_words(documents_of(covariates, ["text"]))
     chosen: list[str] = []

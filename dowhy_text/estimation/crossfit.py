@@ -67,6 +67,15 @@ class Repeat:
     trained: list[Trained]
     predictions: Predictions  # out of fold, in row order
 
+    @classmethod
+    def of(
+        cls, held_out: Sequence[Array], trained: Sequence[Trained], parts: Sequence[Predictions]
+    ) -> Repeat:
+        """From each fold's held-out rows, its model, and its predictions for those rows."""
+        folds = np.repeat(np.arange(len(held_out)), [len(rows) for rows in held_out])
+        folds = folds[np.argsort(np.concatenate(held_out))]
+        return cls(folds, list(trained), Predictions.in_row_order(parts, held_out))
+
 
 @dataclass(frozen=True)
 class CrossFit:
@@ -134,11 +143,36 @@ class CrossFit:
         }
 
 
+Split = list[tuple[Array, Array]]  # for each fold: the rows to train on, and those held out
+
+
 def _fit_fold(
-    method: Recipe, sample: Sample, held_out: Array, seed: tuple[int, int]
+    method: Recipe, sample: Sample, training: Array, held_out: Array, seed: tuple[int, int]
 ) -> tuple[Trained, Predictions]:
-    trained = method.train(sample.take(np.flatnonzero(~held_out & (sample.weights > 0))), seed)
-    return trained, trained.model.predict(sample.covariates.take(np.flatnonzero(held_out)))
+    trained = method.train(sample.take(training[sample.weights[training] > 0]), seed)
+    return trained, trained.model.predict(sample.covariates.take(held_out))
+
+
+def fit_splits(
+    method: Recipe,
+    sample: Sample,
+    splits: Mapping[int, Split],
+    n_jobs: int | None = None,
+    progress: bool = True,
+) -> list[Repeat]:
+    """Train a prepared method on every fold of some splits, whose numbers seed them."""
+    tasks = [
+        delayed(_fit_fold)(method, sample, training, held_out, (number, fold))
+        for number, split in splits.items()
+        for fold, (training, held_out) in enumerate(split)
+    ]
+    shown = "Cross-fitting" if progress else None
+    results = iter(run_tasks(tasks, n_jobs, shown, method.folds_at_once(sample)))
+    repeats = []
+    for split in splits.values():
+        trained, parts = zip(*islice(results, len(split)), strict=True)
+        repeats.append(Repeat.of([held_out for _, held_out in split], trained, parts))
+    return repeats
 
 
 def _repeats_needed(sample: Sample, first: Repeat) -> int:
@@ -158,30 +192,19 @@ def cross_fit(
 ) -> CrossFit:
     sample, rng = study.sample, np.random.default_rng(method.random_state)
 
-    def repeat(numbers: range) -> list[Repeat]:
-        nonlocal method
-        splits = [
-            assign_folds(sample.units, sample.arms, study.arms, n_folds, rng) for _ in numbers
-        ]
-        if 0 in numbers:
-            method = method.prepare(sample, n_jobs, progress)
-        tasks = [
-            delayed(_fit_fold)(method, sample, folds == fold, (number, fold))
-            for number, folds in zip(numbers, splits, strict=True)
-            for fold in range(n_folds)
-        ]
-        shown = "Cross-fitting" if progress else None
-        results = iter(run_tasks(tasks, n_jobs, shown, method.folds_at_once(sample)))
-        repeats = []
-        for folds in splits:
-            trained, parts = zip(*islice(results, n_folds), strict=True)
-            rows = [np.flatnonzero(folds == fold) for fold in range(n_folds)]
-            repeats.append(Repeat(folds, list(trained), Predictions.in_row_order(parts, rows)))
-        return repeats
+    def draw_splits(numbers: range) -> dict[int, Split]:
+        splits = {}
+        for number in numbers:
+            folds = assign_folds(sample.units, sample.arms, study.arms, n_folds, rng)
+            held_out = folds == np.arange(n_folds)[:, None]
+            splits[number] = [(np.flatnonzero(~rows), np.flatnonzero(rows)) for rows in held_out]
+        return splits
 
-    repeats = repeat(range(1 if n_repeats == "auto" else n_repeats))
+    splits = draw_splits(range(1 if n_repeats == "auto" else n_repeats))
+    method = method.prepare(sample, n_jobs, progress)
+    repeats = fit_splits(method, sample, splits, n_jobs, progress)
     if n_repeats == "auto" and (more := range(1, _repeats_needed(sample, repeats[0]))):
-        repeats += repeat(more)
+        repeats += fit_splits(method, sample, draw_splits(more), n_jobs, progress)
     if parts := CrossFit(study, method, repeats).completions:
         study = replace(study, sample=completed(sample, parts))
     return CrossFit(study, method, repeats)

@@ -51,6 +51,11 @@ class Study:
         index = self.confounders.index
         return index if self.subjects is None else index[first_rows(self.subjects)]
 
+    @property
+    def places(self) -> Array:
+        """For each of the user's rows, its place in the sample."""
+        return self.for_rows(np.arange(len(self.sample)))
+
     def for_rows(self, values: Array) -> Array:
         """From the sample to the user's rows."""
         return values if self.subjects is None else values[self.subjects]
@@ -61,7 +66,7 @@ class Study:
         return means.reshape(-1, *values.shape[1:])
 
 
-def sample_weights(weights: object, n_rows: int, subjects: Array | None) -> Array:
+def _sample_weights(weights: object, n_rows: int, subjects: Array | None) -> Array:
     """From the user's weights, or None: one for each row of the sample, with a mean of 1."""
     values = read_weights(weights, n_rows)
     values = mean_by_subject(values[:, None] / values.mean(), subjects)[:, 0]
@@ -80,7 +85,7 @@ def read_study(
     read_y: Callable[[pd.Series], Outcome] = read_outcome,
     dosed: bool = False,
 ) -> Study:
-    """`dosed` says that the treatment is continuous."""
+    """The one way to a study, from either host. `dosed` says that the treatment is continuous."""
     parts = confounders, treatment, outcome, groups
     if len({len(part) for part in parts if part is not None}) > 1:
         raise ValueError(
@@ -91,7 +96,7 @@ def read_study(
     observed = read_y(outcome)
     clusters = None if groups is None else read_groups(groups)
     subjects, index = find_subjects(clusters, treated.arms, observed.values), confounders.index
-    weighting = sample_weights(weights, len(index), subjects)
+    weighting = _sample_weights(weights, len(index), subjects)
     with one_blas_thread():
         schema, covariates = read_confounders(confounders, reader, known, subjects)
     if subjects is not None:

@@ -14,6 +14,7 @@ from dowhy_text.arrays import Array
 from dowhy_text.estimation.crossfit import cross_fit
 from dowhy_text.estimation.modifiers import find_modifiers
 from dowhy_text.estimation.study import read_study
+from dowhy_text.inputs.alignment import aligned
 from dowhy_text.inputs.documents import as_list, documents_of, text_columns
 from dowhy_text.inputs.treatment import MIN_ARM_ROWS
 from dowhy_text.methods.base import Method, TextColumns
@@ -69,8 +70,8 @@ def discover_phrases(
     check_number("share", share, positive=True, below=1)
     method = CATR() if method is None else method
     method.validate()
-    treatment, outcome = pd.Series(np.ravel(T), name="T"), pd.Series(np.ravel(Y), name="Y")
-    clusters = None if groups is None else pd.Series(np.ravel(groups), name="groups")
+    treatment, outcome = aligned(T, W, "T"), aligned(Y, W, "Y")
+    clusters = None if groups is None else aligned(groups, W, "groups")
     study = read_study(pd.DataFrame(W), treatment, outcome, clusters, method)
     if study.corpus is None:
         raise ValueError("There are no phrases without text. Give W a text column.")

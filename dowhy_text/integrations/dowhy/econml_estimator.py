@@ -16,11 +16,11 @@ from dowhy_text.estimation.estimand import Estimand
 from dowhy_text.estimation.study import Study
 from dowhy_text.inputs.table import Table
 from dowhy_text.integrations.dowhy.estimator import TextEstimator
+from dowhy_text.integrations.econml.final_stage import FinalStage, kept_rows, served_propensity
 from dowhy_text.integrations.econml.models import OutcomeModel
-from dowhy_text.integrations.econml.trimming import kept_rows, trimmed
+from dowhy_text.integrations.econml.trimming import trimmed
 from dowhy_text.methods.base import Method
 from dowhy_text.methods.catr import CATR
-from dowhy_text.stats.scores import bounded
 
 
 class _Lookup(BaseEstimator):
@@ -101,26 +101,23 @@ class TextEconMLEstimator(TextEstimator):
         firsts = np.unique(study.for_rows(sample.arms), return_index=True)[1]
         self._labels = np.array(data[study.arms.name].iloc[firsts].tolist())
         order = np.argsort(self._labels)
-        propensity = bounded(fit.predictions.propensity, study.sample.shares)[:, order]
-        # The bias that prediction leaves goes out of the outcomes and their predictions alike.
-        trend = fit.extrapolation
-        shifts = 0 * propensity if trend is None else np.outer(trend.reach, trend.shifts)
-        y, outcome = sample.y + sample.treatment.own(shifts), fit.predictions.adjusted + shifts
-        outcome = outcome[:, order]
-        if self._slots[1] == "model_y":
-            outcome = (propensity * outcome).sum(axis=1, keepdims=True)
+        propensity = served_propensity(fit)[:, order]
+        self._modifier_table = Table.fit(data[self._effect_modifier_names]).unscaled()
+        if (x := self._modifiers(data)) is not None:
+            x = pd.DataFrame(study.for_sample(x.to_numpy()), columns=x.columns)
+        rows = np.arange(len(sample))
+        final = FinalStage(self._template, x, fit, rows, sample.weights, order)
+        is_dml = self._slots[1] == "model_y"
+        outcome = final.mean_outcomes()[:, None] if is_dml else final.outcomes()[:, order]
 
         self.learner = learner = copy.deepcopy(self._template)
         vars(learner).update(
             zip(self._slots, (_Propensities(propensity), _Outcomes(outcome)), strict=True)
         )
         learner.categories, learner.discrete_outcome = "auto", False
-        self._modifier_table = Table.fit(data[self._effect_modifier_names]).unscaled()
-        if (x := self._modifiers(data)) is not None:
-            x = pd.DataFrame(study.for_sample(x.to_numpy()), columns=x.columns)
-        w = np.arange(len(sample))[:, None]
         weights = {"sample_weight": sample.weights} if np.ptp(sample.weights) else {}
-        learner.fit(y, self._labels[sample.arms], X=x, W=w, groups=study.groups, **weights)
+        treatment = self._labels[sample.arms]
+        learner.fit(sample.y, treatment, X=x, W=rows[:, None], groups=study.groups, **weights)
         self._kept = kept_rows(learner, propensity)
         return fit
 

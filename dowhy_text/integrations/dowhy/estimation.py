@@ -10,6 +10,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from dowhy_text.inputs.alignment import aligned
 from dowhy_text.inputs.incomplete import read_missing, read_survival
 from dowhy_text.inputs.outcome import Outcome, read_outcome
 from dowhy_text.options import check_choice, check_integer, suggestion
@@ -69,11 +70,7 @@ class RowOptions:
                 )
             return data[value]
         if option not in self._given:
-            if np.shape(value) != (len(data),):
-                raise ValueError(
-                    f"{option} must be a column's name, or one value for each of {len(data)} rows."
-                )
-            self._given[option] = pd.Series(np.array(value), data.index, name=option)
+            self._given[option] = aligned(value, data, option)
         column = self._given[option]
         if column.index.equals(data.index):
             return column

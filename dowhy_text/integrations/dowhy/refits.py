@@ -7,27 +7,18 @@ of DoWhy 0.14, and tests pin them.
 
 from __future__ import annotations
 
-import inspect
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 
+from dowhy_text.integrations.callers import caller_variables
 
-def _locals_of(function: str) -> dict[str, Any]:
-    """The variables of the refuter's function of this name, if it is among the callers."""
-    frame = inspect.currentframe()
-    while frame is not None:
-        in_refuter = frame.f_globals.get("__name__", "").startswith("dowhy.causal_refuters.")
-        if in_refuter and frame.f_code.co_name == function:
-            return frame.f_locals
-        frame = frame.f_back
-    return {}
+REFUTERS = "dowhy.causal_refuters."
 
 
 def check_refuter(is_copy: bool) -> None:
     """`is_copy` says whether the estimator was made in another process."""
-    strengths = _locals_of("sensitivity_simulation")
+    strengths = caller_variables(REFUTERS, "sensitivity_simulation")
     grids = (strengths.get(name, 0) for name in ("kappa_t", "kappa_y"))
     if any(np.size(grid) > 1 for grid in grids):
         raise ValueError(
@@ -35,14 +26,14 @@ def check_refuter(is_copy: bool) -> None:
             "last, so its results would be wrong. Call it once for each pair of strengths, "
             "or use estimate.sensitivity()."
         )
-    random_state = _locals_of("_refute_once").get("random_state")
+    random_state = caller_variables(REFUTERS, "_refute_once").get("random_state")
     if isinstance(random_state, Integral):
         raise ValueError(
             "With an integer random_state, this refuter draws the same rows in every simulation, "
             "so its p-value would be wrong. Pass random_seed= instead."
         )
     # An estimate that was merely unpickled here has the refuter itself among its callers.
-    in_worker = is_copy and not _locals_of("refute_estimate")
+    in_worker = is_copy and not caller_variables(REFUTERS, "refute_estimate")
     if random_state is not None and in_worker:
         raise ValueError(
             "With n_jobs, each simulation gets the same copy of random_state, so the refuter's "

@@ -8,6 +8,7 @@ import pandas as pd
 
 from dowhy_text.channels.numbers import quantity_values
 from dowhy_text.estimation.study import Study
+from dowhy_text.inputs.alignment import aligned
 from dowhy_text.options import suggestion
 from dowhy_text.text.keys import is_number, key_of_term
 
@@ -15,17 +16,6 @@ CHOICES = (
     "Give phrases, a Series, or columns of the data other than the treatment, the outcome and the "
     "text; columns can also be effect_modifiers."
 )
-
-
-def _aligned(values: pd.Series, index: pd.Index) -> pd.Series:
-    if values.index.equals(index):
-        return values
-    if values.index.has_duplicates or index.has_duplicates or not index.isin(values.index).all():
-        raise ValueError(
-            f"The Series {values.name!r} does not have one value for each row of the data. Give "
-            "it the data's index."
-        )
-    return values.loc[index]
 
 
 def _of_phrase(phrase: str, study: Study, columns: pd.Index) -> pd.Series:
@@ -48,7 +38,7 @@ def subgroup_values(by: Any, data: pd.DataFrame, study: Study) -> pd.Series:
     if isinstance(by, pd.Series):
         if by.name in after_the_fact:
             raise ValueError(f"Cannot split by a Series made from {by.name!r}. {CHOICES}")
-        return _aligned(by, data.index).reset_index(drop=True)
+        return aligned(by, data, f"the Series {by.name!r}").reset_index(drop=True)
     if isinstance(by, str) and by not in data:
         return _of_phrase(by, study, data.columns)
     if by not in data or by in [*after_the_fact, *study.schema.text]:

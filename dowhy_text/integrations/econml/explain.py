@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+import copy
 from functools import cached_property
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -12,20 +13,18 @@ import pandas as pd
 from dowhy_text.arrays import Array
 from dowhy_text.estimation.crossfit import CrossFit, Repeat
 from dowhy_text.estimation.dose_contrast import contrast_of
-from dowhy_text.estimation.nuisances import Predictions
 from dowhy_text.estimation.populations import read_estimand
-from dowhy_text.estimation.study import Study, sample_weights
-from dowhy_text.inputs.dose import Dose, Doses
+from dowhy_text.estimation.study import Study, read_study
+from dowhy_text.inputs.alignment import aligned
+from dowhy_text.inputs.dose import Dose
 from dowhy_text.inputs.groups import read_groups
-from dowhy_text.inputs.outcome import read_outcome
-from dowhy_text.inputs.sample import Sample
-from dowhy_text.inputs.subjects import first_rows
-from dowhy_text.inputs.treatment import Treatment, read_treatment
+from dowhy_text.integrations.econml.final_stage import kept_rows, served_propensity
 from dowhy_text.integrations.econml.models import OutcomeModel, as_frame, fingerprint
-from dowhy_text.integrations.econml.trimming import kept_rows, trimmed
+from dowhy_text.integrations.econml.trimming import trimmed
 from dowhy_text.results.audit import Audit, audit_fit, check_refutable
 from dowhy_text.results.result import Result
-from dowhy_text.stats.scores import bounded
+
+_DIFFERENT = "Pass the same Y, T, X and W, in the same order, as the learner was fitted on."
 
 
 def fold_models(learner: Any) -> list[list[OutcomeModel]]:
@@ -39,28 +38,20 @@ def fold_models(learner: Any) -> list[list[OutcomeModel]]:
 
 
 def _repeat(models: list[OutcomeModel], study: Study) -> Repeat:
-    covariates, places = study.sample.covariates, study.for_rows(np.arange(len(study.sample)))
-    rows = [np.unique(places[own]) for own in models[0].held_out_]
-    folds = np.full(len(covariates), -1)
-    for fold, own in enumerate(rows):
-        folds[own] = fold
-    if len(rows) < 2 or folds.min() < 0:
-        raise ValueError("Every row must be held out once. Fit the learner with cv of 2 or more.")
-    trained = [model.joint_.trained for model in models]
+    held_out, trained = models[0].held_out_, [model.joint_.trained for model in models]
     parts = [
-        fold.model.predict(covariates.take(own)) for fold, own in zip(trained, rows, strict=True)
+        fold.model.predict(study.sample.covariates.take(rows))
+        for fold, rows in zip(trained, held_out, strict=True)
     ]
-    return Repeat(folds, trained, Predictions.in_row_order(parts, rows))
+    return Repeat.of(held_out, trained, parts)
 
 
-def _served_propensity(learner: Any, iterations: list[list[OutcomeModel]], fit: CrossFit) -> Array:
-    """Each row's propensities as the learner's final stage saw them."""
-    served = []
-    for models, repeat in zip(iterations, fit.repeats, strict=True):
-        shares = np.array([model.joint_.shares for model in models])[repeat.folds]
-        served.append(fit.study.for_rows(bounded(repeat.predictions.propensity, shares)))
+def _kept_rows(learner: Any, fit: CrossFit) -> Array:
+    """The rows that the learner did not trim, by the propensities that its final stage saw."""
+    served = [served_propensity(CrossFit(fit.study, fit.method, [one])) for one in fit.repeats]
     combine: Any = np.median if getattr(learner, "mc_agg", None) == "median" else np.mean
-    return combine(served, axis=0)
+    kept = kept_rows(learner, fit.study.for_rows(combine(served, axis=0)))
+    return fit.study.for_sample(1.0 * kept)
 
 
 class Explanation(Result):
@@ -76,9 +67,47 @@ class Explanation(Result):
         return super().__str__() + (f"\nResidual HSIC, {self.refutation!r}" if testable else "")
 
 
-def _series(values: Any, name: str) -> pd.Series:
-    frame = pd.DataFrame(values).copy()  # the user may edit theirs later
-    return frame.iloc[:, 0].rename(frame.columns[0] or name)
+def _confounders(X: Any, W: Any, width: int) -> pd.DataFrame:
+    """As EconML handed them over, with the names and the index that it lost."""
+    parts = [pd.DataFrame(part) for part in (X, W) if part is not None]
+    names = [name for part in parts for name in part.columns]
+    if len(names) != width or len({len(part) for part in parts}) > 1:
+        raise ValueError(_DIFFERENT)
+    frame = as_frame(np.hstack([part.to_numpy(object) for part in parts]))
+    if len(set(names)) == len(names):
+        frame = frame.set_axis(names, axis=1)
+    return frame.set_axis(parts[-1].index)
+
+
+def _check_same_order(arguments: dict[str, Any]) -> None:
+    """EconML matched them by position, which is wrong if one was sorted and another was not."""
+    pandas = (pd.Series, pd.DataFrame)
+    indexes = {name: given.index for name, given in arguments.items() if isinstance(given, pandas)}
+    for (name, index), (other_name, other) in combinations(indexes.items(), 2):
+        if not index.equals(other) and index.isin(other).all() and other.isin(index).all():
+            raise ValueError(
+                f"{name} and {other_name} have their rows in different orders, and EconML matches "
+                f"rows by position. {_DIFFERENT} If those differed too, sort them and fit again."
+            )
+
+
+def _column(values: Any, frame: pd.DataFrame, name: str) -> pd.Series:
+    """By position, as in the learner's fit."""
+    column = aligned(values, frame.to_numpy(), name)
+    return column.rename(getattr(values, "name", None) or name)
+
+
+def _groups(groups: Any, frame: pd.DataFrame, model: OutcomeModel) -> pd.Series | None:
+    fitted = None if model.groups_ is None else pd.Series(model.groups_, name="groups")
+    if groups is None:
+        return fitted
+    given = _column(groups, frame, "groups")
+    if fitted is None or not np.array_equal(read_groups(given), fitted):
+        raise ValueError(
+            "The learner was not fitted with these groups, so its folds may have parted them. "
+            "Pass the same groups to its fit."
+        )
+    return given
 
 
 def explain(
@@ -101,50 +130,37 @@ def explain(
     """
     iterations = fold_models(learner)
     first = iterations[0][0]
-    different = ValueError(
-        "Pass the same Y, T, X and W, in the same order, as the learner was fitted on."
-    )
-    parts = [pd.DataFrame(part) for part in (X, W) if part is not None]
-    names = [name for part in parts for name in part.columns]
-    if len(names) != first.joint_.width or {len(part) for part in parts} != {len(Y), len(T)}:
-        raise different
-
-    frame, schema = as_frame(np.hstack([part.to_numpy(object) for part in parts])), first.schema_
-    if len(set(names)) == len(names):  # give the columns back the names that EconML lost
-        frame, schema = frame.set_axis(names, axis=1), schema.renamed(names)
-    frame = frame.set_axis(parts[-1].index)
-    outcome = _series(Y, "Y")
+    arguments = {"Y": Y, "T": T, "X": X, "W": W, "sample_weight": sample_weight, "groups": groups}
+    _check_same_order(arguments)
+    frame = _confounders(X, W, first.joint_.width)
+    outcome = _column(Y, frame, "Y")
     if getattr(learner, "discrete_outcome", False):
         outcome = outcome == np.unique(outcome)[-1]
-    treatment: Treatment
-    if isinstance(arms := first.arms_, Doses):
-        column = _series(T, "T")
-        arms, treatment = replace(arms, name=column.name), arms.treatment(column.to_numpy(float))
-    else:
-        arms, treatment = read_treatment(_series(T, "T"))
-    clusters = None if groups is None else read_groups(_series(groups, "groups"))
-    subjects = first.subjects_.of(frame)
-    covariates, n = schema.covariates(frame, first.shared_.corpus, subjects), len(frame)
-    sample = Sample(covariates, treatment, read_outcome(outcome), np.ones(n), np.arange(n))
-    if subjects is not None:
-        sample = sample.take(rows := first_rows(subjects))
-        clusters = None if clusters is None else clusters[rows]
-    if fingerprint(sample) != first.fingerprint_:
-        raise different
-    sample = replace(sample, weights=sample_weights(sample_weight, n, subjects))
-    if not np.allclose(sample.weights, first.weights_):
+    method = copy.copy(first.method_)
+    method.text = [frame.columns[place] for place in first.joint_.schema.text] or None
+    study = read_study(
+        frame,
+        _column(T, frame, "T"),
+        outcome,
+        _groups(groups, frame, first),
+        method,
+        known=first.joint_.shared.corpus,
+        weights=None if sample_weight is None else _column(sample_weight, frame, "sample_weight"),
+        dosed=first.joint_.centres is not None,
+    )
+    if fingerprint(study.sample) != first.fingerprint_:
+        raise ValueError(_DIFFERENT)
+    if not np.allclose(study.sample.weights, first.weights_):
         raise ValueError(
             "The learner was fitted with other weights, so it is about another population. Pass "
             "explain the same sample_weight as fit, or none if fit had none."
         )
 
-    study = Study(frame, schema, sample, arms, outcome.name, clusters, subjects)
-    fit = CrossFit(study, first.method_, [_repeat(models, study) for models in iterations])
-    control, treated = (arms.labels[code] for code in first.joint_.order[:2])
-    if isinstance(treatment, Dose):
-        control, treated = np.quantile(treatment.values, [0.25, 0.75])
+    fit = CrossFit(study, method, [_repeat(models, study) for models in iterations])
+    control, treated = (study.arms.labels[code] for code in first.joint_.order[:2])
+    if isinstance(dose := study.sample.treatment, Dose):
+        control, treated = np.quantile(dose.values, [0.25, 0.75])
     values = treated if T1 is None else T1, control if T0 is None else T0
-    pair = arms.pair(*values)
-    kept = kept_rows(learner, _served_propensity(learner, iterations, fit))
-    estimand = trimmed(read_estimand("ate", frame, fit, pair), study.for_sample(1.0 * kept))
+    estimand = read_estimand("ate", frame, fit, study.arms.pair(*values))
+    estimand = trimmed(estimand, _kept_rows(learner, fit))
     return Explanation(contrast_of(fit, estimand, "aipw", values))

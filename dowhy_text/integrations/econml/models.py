@@ -1,19 +1,17 @@
 """CATR and CTAM as the two nuisance models of an EconML learner.
 
 EconML fits its propensity model and then its outcome model, and the first never sees Y. So the
-propensity model only leaves T behind, and the outcome model trains once for both.
+propensity model only leaves T behind, and the outcome model does the work for both.
 
-Both are also EconML `ModelSelector`s. A selector is shown all rows before the folds are cut,
-which is when the text is read.
+Both are also EconML `ModelSelector`s. A selector is shown all rows and the folds before any fold
+is fitted, so the whole cross-fit is done then. Each fold's copy later takes up its own part.
 """
 
 from __future__ import annotations
 
 import hashlib
 import threading
-import warnings
-import weakref
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Self
 from uuid import uuid4
 
@@ -26,32 +24,29 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.metaestimators import available_if
 
 from dowhy_text.arrays import Array
+from dowhy_text.estimation.crossfit import CrossFit, fit_splits
 from dowhy_text.estimation.folds import find_units
-from dowhy_text.estimation.nuisances import Predictions, Trained
-from dowhy_text.estimation.study import read_study
+from dowhy_text.estimation.nuisances import Trained
+from dowhy_text.estimation.study import Study, read_study
+from dowhy_text.inputs.alignment import aligned
 from dowhy_text.inputs.dose import Doses
-from dowhy_text.inputs.groups import read_groups, read_weights
-from dowhy_text.inputs.outcome import read_outcome
+from dowhy_text.inputs.groups import read_weights
+from dowhy_text.inputs.outcome import outcome_numbers, read_outcome
 from dowhy_text.inputs.sample import Covariates, Sample
-from dowhy_text.inputs.schema import Schema
-from dowhy_text.inputs.subjects import first_rows, mean_by_subject
 from dowhy_text.inputs.treatment import MAX_ARMS, Treatment
+from dowhy_text.integrations.callers import caller_variables
+from dowhy_text.integrations.econml.final_stage import FinalStage, served_propensity
+from dowhy_text.integrations.econml.joint import HeldOut, Joint, Served
+from dowhy_text.integrations.econml.refusals import check_folds, check_identified, check_inference
 from dowhy_text.integrations.econml.shared import (
+    Loan,
     SharedCorpus,
-    Subjects,
-    Verdict,
+    digest_of,
     without_rare_findings,
 )
 from dowhy_text.methods.base import Method
 from dowhy_text.methods.catr import CATR
 from dowhy_text.options import check_choice
-from dowhy_text.results.giveaways import (
-    describe_giveaways,
-    describe_never_treated,
-    find_giveaways,
-    split_never_treated,
-)
-from dowhy_text.stats.scores import bounded
 
 _waiting = threading.local()  # the propensity fit that awaits its outcome fit, in this thread
 
@@ -64,35 +59,6 @@ def as_frame(values: Any) -> pd.DataFrame:
     if array.ndim != 2:
         raise ValueError('Pass the confounders in two dimensions: df[["note"]], not df["note"].')
     return pd.DataFrame(array, dtype=object)
-
-
-@dataclass(frozen=True)
-class Joint:
-    """One training, which serves both models."""
-
-    schema: Schema
-    shared: SharedCorpus
-    subjects: Subjects
-    trained: Trained
-    order: Array  # the model's number for each of EconML's arms
-    shares: Array
-    width: int
-    centres: Array | None = None  # of the bands, if the treatment is continuous
-
-    def predict(self, frame: pd.DataFrame) -> Predictions:
-        if frame.shape[1] != self.width:
-            raise ValueError(
-                f"X has {frame.shape[1]} columns, but the model was fitted on {self.width}."
-            )
-        # EconML asks about the same rows once for each arm, and again for each score.
-        last = getattr(_waiting, "predicted", None)
-        if last is None or last[0]() is not self or not last[1].equals(frame):
-            covariates = self.schema.covariates(frame, self.shared.corpus, self.subjects.of(frame))
-            found = self.trained.model.predict(covariates)
-            if self.centres is None:  # a floor would draw the expected dose to the middle
-                found = replace(found, propensity=bounded(found.propensity, self.shares))
-            last = _waiting.predicted = weakref.ref(self), frame.copy(), found
-        return last[2]
 
 
 class _Nuisance(BaseEstimator, SingleModelSelector):
@@ -144,7 +110,6 @@ class PropensityModel(ClassifierMixin, _Nuisance):
         return self
 
     def predict_proba(self, X: Any) -> Array:
-        """Bounded away from zero, as EconML itself clips only at 1e-6."""
         return self._joint.predict(as_frame(X)).propensity[:, self._joint.order]
 
     def predict(self, X: Any) -> Array:
@@ -208,55 +173,28 @@ class OutcomeModel(_Nuisance):
         self, is_selecting: bool, folds: Any, X: Any, y: Any, groups: Any = None, **kwargs: Any
     ) -> Self:
         partner, frame, treatment = self._collect(X)
-        weights = kwargs.get("sample_weight")
-        if not is_selecting:
-            return self._fit(partner, frame, treatment, y, weights, groups)
-        # The list is EconML's copy. Arrays of our own in it die with the fit, while those of a
-        # `cv` list live on in the learner.
-        folds[:] = [(np.array(train), np.array(test)) for train, test in folds]
-        self._read(frame, treatment, y, weights, groups, folds, partner.dosed_)
-        self.held_out_ = [np.array(test) for _, test in folds]
+        if is_selecting:
+            weights = kwargs.get("sample_weight")
+            check_folds(folds, len(frame))
+            study = self._read(partner, frame, treatment, y, weights, groups)
+            # The list is EconML's copy. Arrays of our own in it die with the fit, while those of
+            # a `cv` list live on in the learner.
+            folds[:] = [(np.array(train), np.array(test)) for train, test in folds]
+            self._cross_fit(study, partner, treatment, folds, read_weights(weights, len(frame)))
+        else:
+            assert self.joints_.content is not None
+            self.joint_ = partner.joint_ = self.joints_.content[_fold_digest(frame, treatment, y)]
         return self
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """One training on all rows, outside a learner."""
         partner, frame, treatment = self._collect(X)
-        self._read(frame, treatment, y, sample_weight, None, [], partner.dosed_)
-        return self._fit(partner, frame, treatment, y, sample_weight, None)
+        study = self._read(partner, frame, treatment, y, sample_weight, None)
+        trained = self.method_.train(study.sample.take(np.flatnonzero(study.sample.weights)))
+        self.joint_ = partner.joint_ = _joint(study, partner, trained)
+        return self
 
     def _read(
-        self,
-        frame: pd.DataFrame,
-        treatment: pd.Series,
-        y: Any,
-        weights: Any,
-        groups: Any,
-        folds: Any,
-        dosed: bool,
-    ) -> None:
-        """Check the data and read the text. Nothing is fitted to T or Y here."""
-        self.method.validate()
-        clusters = None if groups is None else pd.Series(np.ravel(groups))
-        outcome = outcome_series(y, len(frame))
-        study = read_study(
-            frame, treatment, outcome, clusters, self.method, weights=weights, dosed=dosed
-        )
-        self.method.check_serves(study.sample)
-        self.subjects_ = Subjects(frame, study.subjects, [rows for fold in folds for rows in fold])
-        lender = folds[0][1] if folds else None  # the folds die with the fit
-        self.method_ = self.method.prepare(study.sample, None, True)
-        control = study.arms.code(np.unique(treatment)[0], "T")  # as EconML takes it
-        giveaways, never = split_never_treated(study, find_giveaways(study), control)
-        for concern in describe_giveaways(giveaways, False) + describe_never_treated(never, False):
-            warnings.warn(concern, stacklevel=2)
-        self.verdict_ = Verdict(max(len(folds), 1), giveaways.empty and not never.empty)
-        self.schema_, self.arms_, self.shared_ = (
-            study.schema,
-            study.arms,
-            SharedCorpus(study.corpus, lender),
-        )
-        self.fingerprint_, self.weights_ = fingerprint(study.sample), study.sample.weights
-
-    def _fit(
         self,
         partner: PropensityModel,
         frame: pd.DataFrame,
@@ -264,54 +202,78 @@ class OutcomeModel(_Nuisance):
         y: Any,
         weights: Any,
         groups: Any,
-    ) -> Self:
-        arms, centres = self.arms_, None
-        treated: Treatment
-        if isinstance(arms, Doses):
-            order, centres = np.arange(len(arms.centres)), arms.centres
-            treated = arms.treatment(treatment.to_numpy(float))
-        else:
-            order = np.array([arms.code(value, "T") for value in partner.classes_])
-            treated = Treatment(order[np.searchsorted(partner.classes_, treatment)], len(order))
-        subjects = self.subjects_.of(frame)
-        covariates = self.schema_.covariates(frame, self.shared_.corpus, subjects)
-        sample = training_sample(covariates, treated, y, weights, groups, subjects)
-        shares = sample.shares
-        if not shares.all() and centres is None:
-            raise ValueError(
-                "sample_weight is zero for a whole arm of T. Give every arm some weight."
-            )
-        trained = without_rare_findings(self.method_.train(sample), covariates.corpus)
-
-        self.verdict_.check(sample, trained)
-        self.verdict_.warn_of_allowances(trained.choices, self.method_.reads)
-        self.joint_ = partner.joint_ = Joint(
-            self.schema_,
-            self.shared_,
-            self.subjects_,
-            trained,
-            order,
-            shares,
-            frame.shape[1],
-            centres,
+    ) -> Study:
+        self.method.validate()
+        study = read_study(
+            frame,
+            treatment,
+            aligned(np.asarray(y), frame, "Y"),
+            None if groups is None else aligned(np.asarray(groups), frame, "groups"),
+            self.method,
+            weights=weights,
+            dosed=partner.dosed_,
         )
+        sample = study.sample
+        self.method.check_serves(sample)
+        self.method_ = self.method.prepare(sample, None, True)
         self.outcome_values_ = np.unique(sample.y) if sample.outcome.binary else None
-        return self
+        # By these, `explain` knows the data again.
+        self.fingerprint_, self.weights_ = fingerprint(sample), sample.weights
+        self.groups_ = None if study.groups is None else study.for_rows(study.groups)
+        return study
 
-    def _expected(self, X: Any) -> Array:
+    def _cross_fit(
+        self,
+        study: Study,
+        partner: PropensityModel,
+        treatment: pd.Series,
+        folds: list[tuple[Array, Array]],
+        weights: Array,
+    ) -> None:
+        frame, places, lender = study.confounders, study.places, folds[0][0]
+        split = [(np.unique(places[train]), np.unique(places[test])) for train, test in folds]
+        self.held_out_ = [held_out for _, held_out in split]
+        check_folds(split, len(study.sample))
+        fit = CrossFit(study, self.method_, fit_splits(self.method_, study.sample, {0: split}))
+        order = _order(study, partner)
+        check_identified(fit, order[0])
+
+        fitting = caller_variables("econml._ortho_learner", "_fit_nuisances")
+        final = FinalStage(fitting.get("self"), fitting.get("X"), fit, places, weights, order)
+        check_inference(final.contrasts)
+        targeted = final.outcomes() if self.takes_treatment_ else final.mean_outcomes()
+        served = Served(served_propensity(fit)[places], fit.predictions.adjusted[places], targeted)
+
+        joints, y = {}, study.sample.y[places]
+        for (train, test), trained in zip(folds, fit.trained, strict=True):
+            held_out = Loan(HeldOut(digest_of(frame.iloc[test]), served.take(test)), lender)
+            joint = replace(_joint(study, partner, trained), held_out=held_out)
+            joints[_fold_digest(frame.iloc[train], treatment.iloc[train], y[train])] = joint
+        self.joints_ = Loan(joints, lender)
+
+    def _expected(self, X: Any, for_final_stage: bool) -> Array:
         joint, values = self._joint, np.asarray(X, object)
         if not self.takes_treatment_:
-            predictions = joint.predict(as_frame(values))
-            return (predictions.propensity * predictions.adjusted).sum(axis=1)
+            served = joint.predict(as_frame(values))
+            if for_final_stage and served.targeted is not None:
+                return served.targeted
+            return (served.propensity * served.outcomes).sum(axis=1)
         n_others = len(joint.order) - 1
         arms = values[:, -n_others:].astype(float) @ np.arange(1, n_others + 1)
-        predictions = joint.predict(as_frame(values[:, :-n_others]))
-        return predictions.adjusted[np.arange(len(arms)), joint.order[arms.astype(int)]]
+        served = joint.predict(as_frame(values[:, :-n_others]))
+        outcomes = served.outcomes
+        if for_final_stage and served.targeted is not None:
+            outcomes = served.targeted
+        return outcomes[np.arange(len(arms)), joint.order[arms.astype(int)]]
 
 
 class OutcomeRegressor(RegressorMixin, OutcomeModel):
     def predict(self, X: Any) -> Array:
-        return self._expected(X)
+        return self._expected(X, for_final_stage=True)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        predicted = self._expected(X, for_final_stage=False)
+        return float(r2_score(y, predicted, sample_weight=sample_weight))
 
 
 class OutcomeClassifier(ClassifierMixin, OutcomeModel):
@@ -323,18 +285,40 @@ class OutcomeClassifier(ClassifierMixin, OutcomeModel):
             raise ValueError("discrete_outcome=True needs an outcome with exactly two values.")
         return np.asarray(self.outcome_values_)
 
+    def _risk(self, X: Any, for_final_stage: bool) -> Array:
+        return (self._expected(X, for_final_stage) - self.classes_[0]) / np.ptp(self.classes_)
+
     def predict_proba(self, X: Any) -> Array:
-        chance = ((self._expected(X) - self.classes_[0]) / np.ptp(self.classes_)).clip(0, 1)
-        return np.column_stack([1 - chance, chance])
+        """What the final stage is served can lie beyond 0 and 1, and clipping it would be bias."""
+        risk = self._risk(X, for_final_stage=True)
+        return np.column_stack([1 - risk, risk])
 
     def predict(self, X: Any) -> Array:
-        return self.classes_[self.predict_proba(X).argmax(axis=1)]
+        return self.classes_[(self._risk(X, for_final_stage=False) > 0.5).astype(int)]
 
 
-def outcome_series(y: Any, n: int) -> pd.Series:
-    if np.size(y) != n:
-        raise ValueError(f"Y must be one value for each of {n} rows, but has shape {np.shape(y)}.")
-    return pd.Series(np.ravel(y), name="Y")
+def _order(study: Study, partner: PropensityModel) -> Array:
+    """Our number for each of EconML's arms, or for each band of doses."""
+    if study.dosed:
+        return np.arange(study.sample.n_arms)
+    return np.array([study.arms.code(value, "T") for value in partner.classes_])
+
+
+def _joint(study: Study, partner: PropensityModel, trained: Trained) -> Joint:
+    return Joint(
+        study.schema,
+        SharedCorpus(study.corpus),
+        without_rare_findings(trained, study.corpus),
+        _order(study, partner),
+        study.sample.shares,
+        study.confounders.shape[1],
+        study.arms.centres if isinstance(study.arms, Doses) else None,
+    )
+
+
+def _fold_digest(frame: pd.DataFrame, treatment: pd.Series, y: Any) -> str:
+    outcome = outcome_numbers(pd.Series(np.ravel(y), name="Y"))
+    return digest_of(frame.assign(T=treatment.to_numpy(), Y=outcome))
 
 
 def fingerprint(sample: Sample) -> str:
@@ -344,23 +328,12 @@ def fingerprint(sample: Sample) -> str:
     return hashlib.sha256(np.column_stack(parts).tobytes()).hexdigest()
 
 
-def training_sample(
-    covariates: Covariates,
-    treatment: Treatment,
-    y: Any,
-    weights: Any,
-    groups: Any = None,
-    subjects: Array | None = None,
-) -> Sample:
+def training_sample(covariates: Covariates, treatment: Treatment, y: Any, weights: Any) -> Sample:
     """A sample from scikit-learn's arguments, without the rows that have no weight."""
     n = len(covariates)
-    clusters = None if groups is None else read_groups(pd.Series(np.ravel(groups), name="groups"))
-    outcome = read_outcome(outcome_series(y, n))
-    units = find_units(covariates, treatment.arms, outcome.values, pd.RangeIndex(n), clusters)
+    outcome = read_outcome(aligned(y, covariates.documents, "y"))
+    units = find_units(covariates, treatment.arms, outcome.values, pd.RangeIndex(n), None)
     sample = Sample(covariates, treatment, outcome, read_weights(weights, n), units)
-    if subjects is not None:
-        weights = mean_by_subject(sample.weights[:, None], subjects)[:, 0]
-        sample = replace(sample.take(first_rows(subjects)), weights=weights)
     return sample if sample.weights.all() else sample.take(np.flatnonzero(sample.weights))
 
 
