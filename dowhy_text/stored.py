@@ -7,7 +7,10 @@ meaning what they did; any other change of fields needs a new format version.
 
 from __future__ import annotations
 
+import pkgutil
 from collections.abc import Callable
+from importlib import import_module
+from pathlib import Path
 from typing import TypeVar
 
 Part = TypeVar("Part", bound=type)
@@ -21,3 +24,12 @@ def stored(kind: str) -> Callable[[Part], Part]:
         return part
 
     return register
+
+
+def part_of_kind(kind: str) -> type:
+    """A part is registered when its module is imported, which a new process may not have done."""
+    if kind not in PARTS:
+        for module in pkgutil.walk_packages([str(Path(__file__).parent)], f"{__package__}."):
+            if "integrations" not in module.name:  # which hold no parts, and are slow to import
+                import_module(module.name)
+    return PARTS[kind]

@@ -1,5 +1,10 @@
+import hashlib
 import json
+import os
+import re
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -60,6 +65,51 @@ def test_stored_models_open_whole_and_survive_saving_again(path, tmp_path):
         assert json.loads(model.top(200).to_json(orient="split")) == expected["top"]
         np.testing.assert_allclose(model.predict(rows), expected["predict"], atol=tolerance)
         np.testing.assert_allclose(model.effect(rows), expected["effect"], atol=tolerance)
+
+
+IN_A_NEW_PROCESS = """
+import json, os, pathlib, sys
+import numpy as np, pandas as pd, dowhy_text
+from dowhy_text.stored import PARTS
+
+paths = sorted(pathlib.Path(sys.argv[1]).glob("format_*/*.safetensors"))
+models = {path: dowhy_text.load(path) for path in paths}
+
+import lightgbm  # so that only the reading of trees can start a thread below
+def threads():
+    return len(os.listdir("/proc/self/task")) if os.path.isdir("/proc/self/task") else 0
+
+before, errors = threads(), {}
+for name in ("table", "dose"):
+    path = pathlib.Path(sys.argv[1], "format_2", name + ".safetensors")
+    expected = json.loads(path.with_suffix(".json").read_text("utf-8"))
+    found = models[path].effect(pd.DataFrame(expected["rows"]))
+    errors[name] = [np.abs(found - expected["effect"]).max(), threads() - before]
+print(json.dumps({"kinds": list(PARTS), "errors": errors}))
+"""
+
+
+def test_a_new_process_opens_every_kind_of_model_and_reads_trees_in_one_thread():
+    command = [sys.executable, "-c", IN_A_NEW_PROCESS, FIXTURES]
+    found = json.loads(subprocess.check_output(command, env=os.environ | {"OMP_NUM_THREADS": "4"}))
+    sources = (path.read_text("utf-8") for path in Path(dowhy_text.__file__).parent.rglob("*.py"))
+    assert set(found["kinds"]) == set(re.findall(r'@stored\("(.+)"\)', "".join(sources)))
+    assert b'"forest"' in (FIXTURES / "format_2/table.safetensors").read_bytes().replace(b"\\", b"")
+    assert found["errors"]["dose"][0] < 1e-4
+    assert found["errors"]["table"] == [pytest.approx(0, abs=1e-4), 0]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [('"arms":{"arms"', '"arms":{"limbs"'), ('"pair"', '"trio"')]
+)
+def test_a_part_or_field_of_a_later_version_asks_for_an_upgrade(tmp_path, old, new):
+    with safe_open(path := FIXTURES / "format_2/numbers.safetensors", "numpy") as file:
+        header = file.metadata()
+    header["model"] = header["model"].replace(old, new)
+    header["sha256"] = hashlib.sha256(header["model"].encode()).hexdigest()
+    save_file(load_file(path), tmp_path / "later", header)
+    with pytest.raises(ValueError, match=r"a newer dowhy_text wrote it.*(limbs|trio)"):
+        dowhy_text.load(tmp_path / "later")
 
 
 @pytest.mark.parametrize("damage", ["truncated", "weights", "header", "empty", "other"])

@@ -8,11 +8,12 @@ was the wrong start.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 from scipy.special import softmax
+from threadpoolctl import ThreadpoolController
 
 from dowhy_text.arrays import Array
 from dowhy_text.channels.curves import is_step
@@ -45,6 +46,12 @@ SETTINGS = {
 }
 
 
+@cache
+def _thread_pools() -> ThreadpoolController:
+    """It knows only the libraries that are loaded by its first call, so import LightGBM first."""
+    return ThreadpoolController()
+
+
 @stored("forest")
 @dataclass(frozen=True)
 class Forest:
@@ -57,7 +64,9 @@ class Forest:
     def _boosters(self) -> list[Any]:
         from lightgbm import Booster
 
-        return [Booster(model_str=text) for text in self.texts]
+        # Reading takes no `num_threads`. On macOS, LightGBM's threads can crash beside torch's.
+        with _thread_pools().limit(limits=1, user_api="openmp"):
+            return [Booster(model_str=text) for text in self.texts]
 
     def raw(self, inputs: Array) -> Array:
         parts = [own.predict(inputs, raw_score=True, num_threads=1) for own in self._boosters]

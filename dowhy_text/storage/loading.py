@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from dataclasses import replace
 
-from dowhy_text.storage import format_1  # through the methods, this registers every part
+from dowhy_text.storage import format_1
 from dowhy_text.storage.fitted_model import FittedModel
 from dowhy_text.storage.model_file import read_part
 from dowhy_text.text.encoders import load_encoder

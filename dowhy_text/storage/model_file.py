@@ -19,7 +19,7 @@ from safetensors.numpy import save
 
 from dowhy_text.arrays import Array
 from dowhy_text.files import write_atomically
-from dowhy_text.stored import PARTS
+from dowhy_text.stored import PARTS, part_of_kind
 
 FORMAT_VERSION = 2
 
@@ -69,6 +69,20 @@ def _decode(
     return parts if kind == "dict" else build(kind, parts)
 
 
+class _UnknownPart(Exception):
+    """Later versions add kinds and fields without a new FORMAT_VERSION."""
+
+
+def _build(kind: str, state: dict[str, Any]) -> Any:
+    try:
+        part = part_of_kind(kind)
+    except KeyError:
+        raise _UnknownPart(repr(kind)) from None
+    if unknown := sorted(set(state) - {field.name for field in fields(part)}):
+        raise _UnknownPart(f"{kind!r} with {unknown[0]!r}")
+    return part(**state)
+
+
 def write_part(model: object, path: str | os.PathLike[str]) -> None:
     tensors: dict[str, Array] = {}
     structure = json.dumps(_encode(model, tensors), separators=(",", ":"), allow_nan=False)
@@ -108,6 +122,11 @@ def read_part(path: str | os.PathLike[str], upgrades: Mapping[int, Callable[[Any
             return upgrades[version](
                 _decode(tree, tensors, lambda kind, own: {"kind": kind, **own})
             )
-        return _decode(tree, tensors, lambda kind, own: PARTS[kind](**own))
+        return _decode(tree, tensors, _build)
+    except _UnknownPart as error:
+        raise ValueError(
+            f"{os.fspath(path)!r} is whole, but a newer dowhy_text wrote it: this one does not "
+            f"know its {error}. Upgrade dowhy_text."
+        ) from None
     except (KeyError, TypeError, ValueError) as error:
         raise damaged from error
