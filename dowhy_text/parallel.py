@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
+import threading
 import warnings
 from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from typing import Any
 
 from joblib import Parallel, effective_n_jobs
@@ -15,11 +17,34 @@ from dowhy_text.threads import allowed_threads, one_blas_thread, one_torch_threa
 
 QUIET_SECONDS = 3  # shorter work shows no bar
 MAX_THREADS = 5  # more would mostly wait for Python's lock
+WAKING_SECONDS = 0.2  # on Windows, Ctrl-C does not end a wait
+
+_this_thread = threading.local()
+
+
+def stop_if_abandoned() -> None:
+    """Call this in every long loop: Ctrl-C reaches only the main thread, which waits for the rest."""
+    abandoned = getattr(_this_thread, "abandoned", None)
+    if abandoned is not None and abandoned.is_set():
+        raise CancelledError
+
+
+def _start_thread(abandoned: threading.Event) -> None:
+    _this_thread.abandoned = abandoned
+    allowed_threads()  # a new thread takes up torch's limit only when it first asks for it
+
+
+def _result(future: Future[Any]) -> Any:
+    while not future.done():
+        wait([future], WAKING_SECONDS)
+    return future.result()
 
 
 def _gathered(results: Iterable[Any], count: int, description: str | None) -> list[Any]:
-    hidden = description is None
-    return list(tqdm(results, description, count, False, disable=hidden, delay=QUIET_SECONDS))
+    # Tqdm reads its variable only when it is imported, and not at all for a notebook's bars.
+    if description is None or os.environ.get("TQDM_DISABLE", "").lower() not in ("", "0", "false"):
+        return list(results)
+    return list(tqdm(results, desc=description, total=count, leave=False, delay=QUIET_SECONDS))
 
 
 def _call(task: Any) -> Any:
@@ -34,14 +59,15 @@ def side_by_side(
     if min(threads, len(tasks)) < 2 or (threads := min(threads, allowed_threads())) < 2:
         return _gathered(map(_call, tasks), len(tasks), description)
     # Libraries change the warning filters and change them back, which threads can muddle.
-    # A new thread takes up torch's limit only when it first asks for it.
-    with (
-        one_blas_thread(),
-        one_torch_thread(),
-        warnings.catch_warnings(),
-        ThreadPoolExecutor(threads, initializer=allowed_threads) as pool,
-    ):
-        return _gathered(pool.map(_call, tasks), len(tasks), description)
+    with one_blas_thread(), one_torch_thread(), warnings.catch_warnings():
+        abandoned = threading.Event()
+        pool = ThreadPoolExecutor(threads, initializer=_start_thread, initargs=(abandoned,))
+        try:
+            futures = [pool.submit(_call, task) for task in tasks]
+            return _gathered(map(_result, futures), len(tasks), description)
+        finally:  # after Ctrl-C or an error, some are still running
+            abandoned.set()
+            pool.shutdown(cancel_futures=True)
 
 
 def run_tasks(

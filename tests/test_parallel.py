@@ -1,5 +1,8 @@
 """Threads, other processes and a Ray cluster give the numbers that one process gives."""
 
+import _thread
+import itertools
+import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
@@ -11,6 +14,8 @@ import torch
 from econml.dr import LinearDRLearner
 
 from dowhy_text import CATR, nuisance_models, parallel
+from dowhy_text.neural.adam import Adam
+from dowhy_text.selection import fine_tuning
 from dowhy_text.text.corpus import read_corpus
 from tests.conftest import build_encoder
 from tests.helpers import Analysis, estimate, topical
@@ -47,6 +52,38 @@ def test_threads(options):
     finally:
         torch.set_num_threads(1)
     np.testing.assert_allclose(together.cate_estimates, alone.cate_estimates, rtol=1e-6)
+
+
+def test_ctrl_c_stops_folds_that_train_in_threads(frame, monkeypatch):
+    steps, n_steps = itertools.count(), 400
+
+    def interrupted_at_the_first_step(network, epochs, *_, **__):
+        """Stands in for a long fine-tuning."""
+        adam = Adam(fine_tuning.Group(network.parameters(), 0.0))
+        while (step := next(steps)) < n_steps:
+            if not step:
+                _thread.interrupt_main()
+            adam.descend(next(network.parameters()).sum())
+            threading.Event().wait(0.05)
+
+    monkeypatch.setattr(fine_tuning, "train", interrupted_at_the_first_step)
+    threads = threading.active_count()
+    try:
+        torch.set_num_threads(2)
+        with pytest.raises(KeyboardInterrupt):
+            estimate(frame[:200], n_folds=3, fine_tune=True, progress=False)
+        assert torch.get_num_threads() == 2
+    finally:
+        torch.set_num_threads(1)
+    assert next(steps) < n_steps and threading.active_count() <= threads
+
+
+@pytest.mark.parametrize(("setting", "shown"), [("", True), ("0", True), ("1", False)])
+def test_tqdm_disable_hides_the_bars(monkeypatch, capsys, setting, shown):
+    monkeypatch.setenv("TQDM_DISABLE", setting)
+    monkeypatch.setattr(parallel, "QUIET_SECONDS", 0)
+    assert parallel.run_tasks([joblib.delayed(abs)(-1)], None, "Reading") == [1]
+    assert ("Reading" in capsys.readouterr().err) == shown
 
 
 def test_refuter_workers_need_no_encoder(frame, tmp_path):

@@ -23,6 +23,7 @@ from dowhy_text.learners.base import Attempt, Learner, Predictor, Target
 from dowhy_text.learners.blend import MARGIN, blended, loss_of
 from dowhy_text.learners.flexible import in_each_arm, inner_folds, input_names, inputs_of
 from dowhy_text.learners.prognosis import PROGNOSIS, prognosis
+from dowhy_text.parallel import stop_if_abandoned
 from dowhy_text.selection.select import Selection
 from dowhy_text.stats.links import Link
 from dowhy_text.stored import stored
@@ -192,6 +193,7 @@ def _boost(
     raw, best = start.astype(float), (loss(mean(start)), 0, mean(start))
     for done in range(0, MAX_ROUNDS, ROUNDS_PER_CHECK):
         for booster, (_, rows) in zip(boosters, folds, strict=True):
+            stop_if_abandoned()
             before = booster.current_iteration()
             for _ in range(ROUNDS_PER_CHECK):
                 booster.update()

@@ -11,6 +11,8 @@ import torch
 from torch import Tensor
 from torch.optim.adamw import adamw
 
+from dowhy_text.parallel import stop_if_abandoned
+
 
 class Group:
     """Parameters that share a rate, and any decoupled decay."""
@@ -28,6 +30,7 @@ class Adam:
 
     def descend(self, loss: Tensor, pace: float = 1.0, longest: float | None = None) -> None:
         """One step, at `pace` times the rates. A group's gradient is cut to the `longest` norm."""
+        stop_if_abandoned()
         gradients = iter(torch.autograd.grad(loss, self._parameters, materialize_grads=True))
         for group in self._groups:
             # The fused step reads a gradient as if it were laid out like its parameter.

@@ -13,6 +13,7 @@ import numpy as np
 
 from dowhy_text.arrays import Array
 from dowhy_text.channels.design import Column, Design, Role
+from dowhy_text.parallel import stop_if_abandoned
 from dowhy_text.selection.candidates import Candidates
 from dowhy_text.selection.joint_model import RIDGE_THRESHOLD, JointModel
 from dowhy_text.selection.partners import best_partnership
@@ -149,6 +150,7 @@ def _grow(search: Search, pool: Array) -> Search:
     columns, cost = candidates.columns(pool), candidates.cost[pool]
     room = min(MAX_CONCEPTS, len(sample) // ROWS_PER_CONCEPT)
     for step in range(STEPS_PER_ROUND):
+        stop_if_abandoned()
         model, targets = search.model, [None, *search.concepts]
         founding = np.sum([equation.gain(columns) for equation in model.equations], axis=0)
         founding -= sample.n_arms / 2  # what its coefficients gain by chance

@@ -6,6 +6,7 @@ import numpy as np
 
 from dowhy_text.arrays import Array
 from dowhy_text.channels.design import Role, Term
+from dowhy_text.parallel import stop_if_abandoned
 from dowhy_text.selection.joint_model import JointModel
 
 MAX_TERMS = 60  # each costs a refit, and a model that needs more is better left to trees
@@ -69,6 +70,7 @@ def _gains(model: JointModel, terms: list[Term], matrix: Array) -> Array:
 
 
 def _with_additions(model: JointModel, room: int) -> JointModel:
+    stop_if_abandoned()
     products, n_products = _promising_products(model)
     known, optional = set(model.terms), model.design.named(Role.OPTIONAL)
     # A curve is much like its own column, so the quick screen would underrate it: try them all.

@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from dowhy_text.arrays import Array
+from dowhy_text.parallel import stop_if_abandoned
 from dowhy_text.text.rules import Reading
 from dowhy_text.text.transformer import TransformerEncoder
 from dowhy_text.threads import default_torch_modes
@@ -67,6 +68,7 @@ def hidden_states(
     if learns and precision == torch.half:  # whose gradients underflow
         precision = torch.float
     while waiting:
+        stop_if_abandoned()
         count = max(1, TOKENS_PER_BATCH[device.type] // len(inputs[waiting[-1]]))
         waiting, batch = waiting[:-count], waiting[-count:]
         padded = pad_sequence([inputs[w] for w in batch], batch_first=True, padding_value=-1)
