@@ -20,7 +20,7 @@ from safetensors.torch import load_file, save_file
 
 import dowhy_text
 from dowhy_text import CATR
-from dowhy_text.text import encoders, hidden_states, plain_bert, transformer
+from dowhy_text.text import encoders, hidden_states, plain_bert, spans, transformer
 from dowhy_text.text.checkpoint import cached_folder
 from dowhy_text.text.encoders import DEFAULT_ENCODER, EncoderId, load_encoder
 from tests.conftest import build_encoder
@@ -279,6 +279,65 @@ def test_an_encoder_that_overflows_half_precision_runs_in_single(tmp_path):
         for precision in (torch.float, torch.half)
     )
     assert torch.equal(half, single)
+
+
+SIZES = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
+
+
+def build_architecture(encoder, folder, kind, **settings):
+    """A random network of another kind, with the tiny encoder's tokenizer."""
+    size = transformers.AutoConfig.from_pretrained(encoder).vocab_size
+    config = transformers.AutoConfig.for_model(kind, vocab_size=size, **settings)
+    torch.manual_seed(0)
+    model = transformers.AutoModel.from_config(config).eval()
+    model.save_pretrained(shutil.copytree(encoder, folder))
+    return model
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [
+        ("deberta", SIZES | {"intermediate_size": 16}),
+        ("flaubert", {"emb_dim": 16, "n_layers": 2, "n_heads": 2, "pad_index": 0}),
+        ("xlnet", {"d_model": 16, "n_layer": 2, "n_head": 2, "d_inner": 16}),
+    ],
+)
+def test_other_architectures_read_with_half_their_layers(
+    encoder, tmp_path, monkeypatch, kind, settings
+):
+    model = build_architecture(encoder, folder := tmp_path / kind, kind, **settings)
+    monkeypatch.setattr(spans, "fastest_precision", lambda _: torch.bfloat16)
+    means = corpus_of(["likely gout", "gout " * 200], folder).spans.means
+    ids = transformers.AutoTokenizer.from_pretrained(folder)("likely gout .").input_ids
+    middle = model(torch.tensor([ids]), output_hidden_states=True).hidden_states[1]
+    np.testing.assert_allclose(means[0], middle[0, 1:-1].mean(dim=0).detach(), atol=0.03)
+
+
+def test_an_architecture_that_needs_more_than_tokens_is_named(encoder, tmp_path):
+    build_architecture(encoder, tmp_path / "xmod", "xmod", intermediate_size=16, **SIZES)
+    with pytest.raises(ValueError, match=r"xmod' failed to read the text.*contextual=False"):
+        corpus_of(["likely gout"], tmp_path / "xmod").spans.encode_all()
+
+
+@pytest.mark.parametrize(
+    ("file", "settings"),
+    [
+        ("config.json", {"auto_map": {"AutoModel": "code.Model"}}),
+        ("config.json", {"auto_map": {"AutoConfig": "code.Config"}, "model_type": "novel"}),
+        ("tokenizer_config.json", {"auto_map": {"AutoTokenizer": ["code.Tokenizer", None]}}),
+    ],
+)
+def test_a_checkpoint_with_its_own_code_is_refused(hub, encoder, monkeypatch, file, settings):
+    folder, prompts = hub(encoder, "a" * 40), []
+    (folder / file).write_text(json.dumps(json.loads((folder / file).read_text()) | settings))
+    monkeypatch.setattr("builtins.input", lambda prompt: prompts.append(prompt) or "n")
+    for name in (folder, "lab/encoder"):
+        with pytest.raises(OSError, match=f"comes with its own code.*{file}"):
+            CATR(encoder=name).reading()
+    assert not prompts
+    if "model_type" not in settings:  # a model that was fitted with the stock class still opens
+        fitted_with = load_encoder(EncoderId(encoder)).id
+        assert load_encoder(replace(fitted_with, name=str(folder))).id.digest == fitted_with.digest
 
 
 @pytest.mark.parametrize(

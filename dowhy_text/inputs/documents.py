@@ -42,7 +42,10 @@ def is_free_text(column: pd.Series) -> bool:
     """Whether a column's values run to several words, and are too varied to be labels."""
     if column.dtype.kind in "biufmM":
         return False
-    refuse_containers(column)
+    try:
+        refuse_containers(column)
+    except ValueError:  # which is for whoever reads the column to raise: it may go unused
+        return False
     values = column.dropna().unique()
     spread = np.asarray(values, object)[:: max(1, len(values) // 40)]
     words = [words_of(value[:400]) for value in spread if isinstance(value, str) and value.strip()]

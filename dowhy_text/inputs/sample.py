@@ -87,10 +87,12 @@ class Sample:
         return (both / (both.std(axis=0) + 1e-6)).clip(-OUTLIER, OUTLIER)
 
     def standardised(self) -> tuple[Sample, float, float]:
-        """The sample with a standard outcome, and the shift and scale that undo it."""
+        """The sample to train on, with a standard outcome; and the shift and scale that undo it."""
         weights = self.weights / self.weights.mean()
         outcome, shift, scale = self.outcome.standardised(weights)
-        return replace(self, outcome=outcome, weights=weights), shift, scale
+        # Training holds some units out. A fold that has only one group must split its rows.
+        units = self.units if np.ptp(self.units) else np.arange(len(self))
+        return replace(self, outcome=outcome, weights=weights, units=units), shift, scale
 
     def validation_rows(self, rng: np.random.Generator) -> Array:
         """A mask of about a fifth of the units, held out for early stopping."""

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from dowhy_text.arrays import Array
+from dowhy_text.inputs.cells import refuse_containers
 from dowhy_text.inputs.documents import text_columns
 from dowhy_text.inputs.groups import read_groups
 from dowhy_text.inputs.sample import Covariates
@@ -118,6 +119,8 @@ def read_confounders(
     if frame.columns.has_duplicates:
         twice = list(frame.columns[frame.columns.duplicated()].unique())
         raise ValueError(f"The columns {twice} appear twice. Rename or drop one of each.")
+    for _, column in frame.items():
+        refuse_containers(column)
     text = text_columns(frame, reader.text)
     texts = documents_by_subject(frame, text, subjects)
     table = Table.fit(frame.drop(columns=text))

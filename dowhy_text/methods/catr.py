@@ -86,9 +86,8 @@ class CATR(Method):
         if self.token_budget is not None:
             check_number("token_budget", self.token_budget, positive=True, below=1)
         super().validate()
-        unread = not (self.contextual or self.preset)
-        if unread and (self.token_budget is not None or self.cache_dir is not None):
-            raise ValueError("token_budget and cache_dir have no use with contextual=False.")
+        if self.token_budget is not None and not (self.contextual or self.preset):
+            raise ValueError("token_budget has no use with contextual=False. Drop one of the two.")
         if self.preset and self.text is None:
             raise ValueError('preset="paper" needs a text column, not text=None.')
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import inspect
+import json
 import math
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from copy import deepcopy
 from pathlib import Path
 from threading import Lock
@@ -26,6 +27,22 @@ def cached_folder(name: str, revision: str | None) -> Path | None:
     branch = model / "refs" / (revision or "main")
     folder = model / "snapshots" / (branch.read_text() if branch.is_file() else branch.name)
     return folder if (folder / "config.json").is_file() else None
+
+
+def refuse_custom_code(name: str) -> None:
+    """It is never run, and the stock class that would stand in for it may compute something else."""
+    folder = Path(name) if Path(name).exists() else cached_folder(name, None)
+    if folder is None:
+        return
+    for file in ("config.json", "tokenizer_config.json"):
+        settings = {}
+        with suppress(OSError, ValueError):  # loading says what is missing or damaged
+            settings = json.loads((folder / file).read_bytes())
+        if settings.get("auto_map"):
+            raise ValueError(
+                f'it comes with its own code ("auto_map" in {file}), which dowhy_text never runs. '
+                "Use an encoder that transformers supports by itself."
+            )
 
 
 @contextmanager
@@ -60,6 +77,8 @@ def _shortened(network: Any, depth: float) -> Any:
         if isinstance(module, ModuleList) and len(module) == count:
             del module[kept:]
             break
+    if hasattr(network, "n_layers"):  # FlauBERT and XLM count up to this, through several lists
+        network.n_layers = kept
     return network
 
 
@@ -70,12 +89,11 @@ class Checkpoint:
 
         # Given a hub name, transformers contacts the hub about .bin weights even if told not to.
         source, pinned = (name, revision) if folder is None else (folder, None)
+        how: dict[str, Any] = {"revision": pinned, "trust_remote_code": False}  # None would prompt
         with _one_load_at_a_time, _quiet_loading(), default_torch_modes():
-            self.tokenizer = AutoTokenizer.from_pretrained(source, revision=pinned)
+            self.tokenizer = AutoTokenizer.from_pretrained(source, **how)
             self.splitter = Splitter.of(self.tokenizer)
-            model, report = AutoModel.from_pretrained(
-                source, revision=pinned, output_loading_info=True
-            )
+            model, report = AutoModel.from_pretrained(source, output_loading_info=True, **how)
             self.model = model.float().eval()
         self._name, self._networks = name, dict[float, Any]()
         # What the checkpoint lacks, such as a masked-language model's pooler, is drawn at random.

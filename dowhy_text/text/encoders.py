@@ -11,7 +11,7 @@ from threading import Lock
 import numpy as np
 from safetensors import SafetensorError
 
-from dowhy_text.text.checkpoint import cached_folder
+from dowhy_text.text.checkpoint import cached_folder, refuse_custom_code
 from dowhy_text.text.encoder_id import EncoderId
 from dowhy_text.text.transformer import TransformerEncoder
 from dowhy_text.text.vector_file import VectorFile
@@ -19,7 +19,7 @@ from dowhy_text.text.vector_file import VectorFile
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 ROUNDING = 1e-5  # in a unit vector of single precision, between processors
-UNLOADABLE = (OSError, ValueError, KeyError, ImportError, SafetensorError)
+UNLOADABLE = (OSError, ValueError, KeyError, ImportError, NotImplementedError, SafetensorError)
 
 Encoder = TransformerEncoder | VectorFile
 
@@ -70,9 +70,12 @@ def _candidates(wanted: EncoderId) -> Iterator[Encoder]:
             encoder = _open(wanted.name, path, revision)
         except UNLOADABLE as error:
             failures.append(error)
-        else:
-            loaded = True
-            yield encoder
+            continue
+        finally:  # by when a download has brought its settings, even if it could not be loaded
+            if wanted.digest is None:  # a saved model keeps the class that it was fitted with
+                refuse_custom_code(wanted.name)
+        loaded = True
+        yield encoder
     if not loaded:
         raise failures[-1]
 

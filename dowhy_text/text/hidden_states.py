@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,21 @@ def _forward(
     with default_torch_modes(), torch.set_grad_enabled(learns), mixed:
         hidden = network(input_ids=ids, attention_mask=mask.long())[0]
         return hidden.float().masked_fill(~mask[:, :, None], 0)
+
+
+@contextmanager
+def _blamed_on(encoder: TransformerEncoder) -> Iterator[None]:
+    """Transformers has hundreds of architectures, and some need more than tokens and a mask."""
+    try:
+        yield
+    except torch.OutOfMemoryError:
+        raise
+    except (RuntimeError, LookupError, TypeError, ValueError, AttributeError) as error:
+        reason = str(error).strip().partition("\n")[0]
+        raise ValueError(
+            f"The encoder {encoder.id.name!r} failed to read the text ({reason}). Use another "
+            'encoder, or contextual=False without preset="paper".'
+        ) from error
 
 
 def fastest_precision(device: torch.device) -> torch.dtype:
@@ -74,10 +90,14 @@ def hidden_states(
         padded = pad_sequence([inputs[w] for w in batch], batch_first=True, padding_value=-1)
         padded = padded.to(device)
         ids, mask = padded.clamp(min=0), padded >= 0
-        hidden = _forward(network, ids, mask, precision, learns)
-        if precision == torch.half and not hidden.isfinite().all():  # T5, for one, overflows
+        hidden = None
+        if precision != torch.float:
+            with suppress(RuntimeError):  # DeBERTa v1 masks with a number that only single holds
+                hidden = _forward(network, ids, mask, precision, learns)
+        if hidden is None or not hidden.isfinite().all():  # T5, for one, overflows in half
             precision = torch.float
-            hidden = _forward(network, ids, mask, precision, learns)
+            with _blamed_on(encoder):
+                hidden = _forward(network, ids, mask, precision, learns)
         if not hidden.isfinite().all():
             raise ValueError(
                 f"The encoder {encoder.id.name!r} gives token states that are NaN or infinite, so "

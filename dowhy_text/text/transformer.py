@@ -15,6 +15,8 @@ from dowhy_text.text.encoder_id import EncoderId
 from dowhy_text.text.plain_bert import read_plain_bert
 from dowhy_text.text.word_vectors import WordVectors
 
+USUAL_POSITIONS = 512
+
 
 class TransformerEncoder:
     def __init__(self, name: str, folder: Path | None, revision: str | None) -> None:
@@ -45,9 +47,11 @@ class TransformerEncoder:
     @property
     def max_pieces(self) -> int:
         """The most that a window can hold besides its special tokens."""
-        positions = getattr(self.checkpoint.model.config, "max_position_embeddings", 512) - 2
+        positions = getattr(self.checkpoint.model.config, "max_position_embeddings", -1)
+        if positions < 0:  # as in T5 and XLNet, whose positions are relative
+            positions = USUAL_POSITIONS
         special = len(self.splitter.before) + len(self.splitter.after)
-        return int(min(positions, self.checkpoint.tokenizer.model_max_length)) - special
+        return int(min(positions - 2, self.checkpoint.tokenizer.model_max_length)) - special
 
     def word_vectors(
         self, words: list[str], marker_is_piece: bool = False
