@@ -8,9 +8,12 @@ from econml.dr import LinearDRLearner
 
 import dowhy_text
 from dowhy_text.methods.base import Method
-from dowhy_text.text.corpus import read_corpus
+from dowhy_text.text.corpus import IN_USE
 
 logging.getLogger("dowhy").setLevel(logging.ERROR)
+
+# Text stays read only while an estimate on it lives, and a scenario's studies share their text.
+_latest = []
 
 
 def _text(confounders):
@@ -32,6 +35,7 @@ class Analysis:
             method_params={"text": _text(confounders), "progress": False} | options,
             **(call or {}),
         )
+        _latest[:] = [self.estimate]
 
     def refute(self, name="residual_hsic", **options):
         return self.model.refute_estimate(self.estimand, self.estimate, name, **options)
@@ -41,14 +45,15 @@ def through_econml(frame, confounders, modifiers=(), **options):
     method = dowhy_text.CATR(text=_text(confounders), **options)
     learner = LinearDRLearner(**dowhy_text.nuisance_models(method), cv=5, random_state=0)
     x = frame[list(modifiers)] if modifiers else None
-    return learner.fit(
-        frame.y, frame.t, X=x, W=frame[[c for c in confounders if c not in modifiers]]
-    )
+    learner.fit(frame.y, frame.t, X=x, W=frame[[c for c in confounders if c not in modifiers]])
+    _latest[:] = [learner]
+    return learner
 
 
 def forget_text():
     """Make the next call read its corpus from scratch."""
-    read_corpus.cache_clear()
+    _latest.clear()
+    IN_USE.clear()
 
 
 def warm_up():

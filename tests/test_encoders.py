@@ -403,7 +403,7 @@ def float64_default():
 def test_the_callers_torch_modes_change_nothing(frame, options):
     def fit():
         forget_encoders()
-        dowhy_text.text.corpus.read_corpus.cache_clear()
+        dowhy_text.text.corpus.IN_USE.clear()
         result = estimate(frame[:300], n_folds=2, device="cpu", **options)
         return [result.value, *result.model.effect(frame[300:310])]
 

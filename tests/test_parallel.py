@@ -16,7 +16,7 @@ from econml.dr import LinearDRLearner
 from dowhy_text import CATR, nuisance_models, parallel
 from dowhy_text.neural.adam import Adam
 from dowhy_text.selection import fine_tuning
-from dowhy_text.text.corpus import read_corpus
+from dowhy_text.text.corpus import IN_USE
 from tests.conftest import build_encoder
 from tests.helpers import Analysis, estimate, topical
 
@@ -30,7 +30,7 @@ pytestmark = pytest.mark.xdist_group("processes")
 )
 def test_worker_processes(frame, options):
     remote = estimate(frame[:600], n_folds=2, n_jobs=2, **options)
-    read_corpus.cache_clear()
+    IN_USE.clear()
     assert remote.value == pytest.approx(
         estimate(frame[:600], n_folds=2, **options).value, rel=1e-6
     )
@@ -42,7 +42,7 @@ def test_worker_processes(frame, options):
 def test_threads(options):
     frame = topical(400)
     alone = estimate(frame, n_folds=2, **options)
-    read_corpus.cache_clear()
+    IN_USE.clear()
     try:
         torch.set_num_threads(3)
         filters = list(warnings.filters)

@@ -1,11 +1,14 @@
 """What users share holds no document, no excluded term, and no rare word that was not selected."""
 
 import base64
+import gc
 import pickle
 import re
 import subprocess
 import sys
+import weakref
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -13,10 +16,11 @@ import pytest
 from econml.dml import LinearDML
 from econml.dr import LinearDRLearner
 from sklearn.base import clone
-from sklearn.model_selection import KFold
+from sklearn.model_selection import KFold, cross_val_predict
 
 import dowhy_text
 from dowhy_text import CATR, TextRegressor, explain, nuisance_models, residual_hsic_test
+from dowhy_text.text import corpus as corpus_module
 from dowhy_text.text.corpus import Corpus, read_corpus
 from dowhy_text.text.encoder_id import EncoderId
 from dowhy_text.text.exclusion import exclusions_of
@@ -123,6 +127,30 @@ def test_equal_exclusions_share_the_text_that_was_read(encoder):
         for terms in (["smith", "jones"], ["Jones", "Smith"])
     )
     assert first is second and first.word_totals.tolist() == [2, 2]
+
+
+def test_a_pickled_refutation_holds_no_note(catr, study):
+    stored = pickle.dumps(refutation := catr.refute())
+    assert not any(note.encode() in stored for note in study.frame.note)
+    assert str(pickle.loads(stored)) == str(refutation)
+
+
+def test_the_text_stays_read_as_long_as_an_estimate_on_it_lives(frame):
+    first, second = (Analysis(frame[:210], **QUICK).estimate for _ in range(2))
+    corpus = weakref.ref(first.contrast.fit.study.corpus)
+    assert corpus() is second.contrast.fit.study.corpus
+    del first, second
+    gc.collect()
+    assert corpus() is None
+
+
+def test_clones_that_come_and_go_read_their_documents_once(encoder, frame):
+    model = TextRegressor(CATR(encoder=encoder), documents=frame.note[:150].tolist())
+    with mock.patch.object(corpus_module, "tokenise", wraps=corpus_module.tokenise) as tokenise:
+        for _ in range(2):
+            cross_val_predict(model, np.arange(150)[:, None], frame.y[:150], cv=2)
+            gc.collect()
+    assert tokenise.call_count == 1
 
 
 def test_terms_end_with_their_document_and_absent_ones_are_counted():

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
+from weakref import WeakValueDictionary
 
 import numpy as np
 import pandas as pd
@@ -21,7 +22,7 @@ from dowhy_text.text.hidden import Exclusions, HiddenKeys, digests_of
 from dowhy_text.text.keys import label_of_key
 from dowhy_text.text.phrases import PhraseIndex, index_phrases
 from dowhy_text.text.rules import Reading
-from dowhy_text.text.tokens import FIRST_WORD, PAUSE, plain_form, tokenise
+from dowhy_text.text.tokens import FIRST_WORD, PAUSE, plain_forms, tokenise
 from dowhy_text.text.transformer import TransformerEncoder
 from dowhy_text.text.word_vectors import WordVectors
 
@@ -42,7 +43,7 @@ class Corpus(Finder):
         self.reading = reading
         rows = Counter(texts)
         self.texts = list(rows)
-        plain = np.array([plain_form(text, reading.rules) for text in self.texts], object)
+        plain = np.array(plain_forms(self.texts, reading.rules), object)
         codes, documents = pd.factorize(plain)
         self._positions = dict(zip(self.texts, codes.tolist(), strict=True))
         self.documents: list[str] = documents.tolist()
@@ -201,7 +202,13 @@ def read_words(texts: Sequence[str]) -> tuple[Corpus, Array]:
     return corpus, corpus.numbers(texts)
 
 
-@lru_cache(maxsize=1)
+# Analyses make many calls on the same text. Only their results keep a corpus here.
+IN_USE: WeakValueDictionary[Hashable, Corpus] = WeakValueDictionary()
+
+
 def read_corpus(texts: tuple[str, ...], reading: Reading) -> Corpus:
-    """A corpus to train on. The latest is kept, as analyses make many calls on the same text."""
-    return Corpus(texts, reading)
+    """A corpus to train on, shared with any estimate that has read the same text the same way."""
+    key = texts, reading
+    if (corpus := IN_USE.get(key)) is None:
+        corpus = IN_USE[key] = Corpus(texts, reading)
+    return corpus

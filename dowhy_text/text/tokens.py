@@ -7,7 +7,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property
 from itertools import chain, count
 
 import ftfy
@@ -49,26 +49,30 @@ def _looks_garbled(text: str) -> bool:
     return "&" in text or (not text.isascii() and _GARBLED.search(text) is not None)
 
 
-@lru_cache(maxsize=2**16)
 def _repaired(chunk: str) -> str:
     return ftfy.fix_text(chunk, unescape_html=True) if _looks_garbled(chunk) else chunk
 
 
-def readable(text: str, rules: TextRules) -> str:
+def readable(text: str, rules: TextRules, repaired: Callable[[str], str] = _repaired) -> str:
     """The text as its writer meant it, in one Unicode form."""
     if rules.repair and _looks_garbled(text):
         text = unicodedata.normalize("NFC", text)
-        text = " ".join(map(_repaired, text.split(" ")))  # by chunk, as they recur
+        text = " ".join(map(repaired, text.split(" ")))  # by chunk, as they recur
     return tidy(text)
 
 
-def plain_form(text: str, rules: TextRules) -> str:
+def plain_form(text: str, rules: TextRules, repaired: Callable[[str], str] = _repaired) -> str:
     """One spelling for every letter case, Unicode form and run of spaces."""
-    text = readable(text, rules).casefold()
+    text = readable(text, rules, repaired).casefold()
     if "  " not in text and text.isprintable():  # which no line break or other space is
         return text.strip()
     lines = (" ".join(line.split()) for line in text.splitlines())
     return f" {_LINE_BREAK} ".join(filter(None, lines))
+
+
+def plain_forms(texts: Iterable[str], rules: TextRules) -> list[str]:
+    repaired = cache(_repaired)  # for this call only, so that no text outlives its corpus
+    return [plain_form(text, rules, repaired) for text in texts]
 
 
 def _vocabulary_form(token: str, rules: TextRules) -> str:

@@ -122,8 +122,7 @@ class ResidualHsic(CausalRefuter):
         self._options = options
 
     def refute_estimate(self, show_progress_bar: bool = False) -> HsicRefutation:
-        refutation = refute_residual_hsic(
+        # No `add_refuter`, by which DoWhy's own refutations hold all the data.
+        return refute_residual_hsic(
             self._data, self._target_estimand, self._estimate, **self._options
         )
-        refutation.add_refuter(self)
-        return refutation
