@@ -2,6 +2,7 @@
 
 import base64
 import gc
+import hashlib
 import pickle
 import re
 import subprocess
@@ -20,12 +21,14 @@ from sklearn.model_selection import KFold, cross_val_predict
 
 import dowhy_text
 from dowhy_text import CATR, TextRegressor, explain, nuisance_models, residual_hsic_test
+from dowhy_text.channels.numbers import Quantity
 from dowhy_text.text import corpus as corpus_module
+from dowhy_text.text import hidden
 from dowhy_text.text.corpus import Corpus, read_corpus
 from dowhy_text.text.encoder_id import EncoderId
 from dowhy_text.text.exclusion import exclusions_of
 from dowhy_text.text.rules import Reading
-from tests.helpers import Analysis, topical
+from tests.helpers import Analysis, assert_near, confounded, filler, topical
 
 EXCLUDED = ["Zbigniew Quarrington", "cholangitis", "88213457"]
 SECRETS = ["zbigniew", "quarrington", "cholangitis", "88213457", "wolstenholme", "77120936"]
@@ -127,6 +130,62 @@ def test_equal_exclusions_share_the_text_that_was_read(encoder):
         for terms in (["smith", "jones"], ["Jones", "Smith"])
     )
     assert first is second and first.word_totals.tolist() == [2, 2]
+
+
+@pytest.mark.parametrize("largest_gap", [400, 10_000])
+def test_a_model_holds_record_numbers_only_rounded(tmp_path, largest_gap):
+    rng = np.random.default_rng(0)
+    records = 4_000_001 + 2 * np.cumsum(rng.integers(1, largest_gap // 2, 600))
+    time = np.linspace(-1, 1, 600)
+    frame = confounded(filler(600) + [f". Record {n}." for n in records], time + (time > 0.3))
+    result = Analysis(frame, **QUICK).estimate
+    assert_near(result, 1, widest=0.2)
+    result.save(tmp_path / "model")
+    loaded, held = dowhy_text.load(tmp_path / "model"), []
+    for fold in loaded.models:
+        (channel,) = (one for one in fold.nuisances.channels if one.name == "numbers")
+        quantity = channel.quantities[0]
+        # The curves' knots are scores, which lead back to values.
+        scores = np.concatenate([quantity.scores, *(curves.knots for curves in channel.curves)])
+        held += np.interp(scores, quantity.scores, quantity.knots).round().tolist()
+    assert len(set(held)) > 40 and not set(held) & set(records)
+    np.testing.assert_array_equal(loaded.effect(frame[:9]), result.model.effect(frame[:9]))
+
+
+@pytest.mark.parametrize(
+    "values",
+    [range(18, 99), np.arange(690, 760) / 100, [2019, 2020, 2021], [0, 0.004, -3.25, 85000]],
+)
+def test_rounding_keeps_measurements_apart(values):
+    values = np.array(values, float)
+    quantity = Quantity.of(["value #"], "first", np.repeat(values, 20))
+    assert (np.diff(quantity.score(np.sort(values))) > 0).all()
+    assert np.isclose(quantity.knots[:, None], values, rtol=1e-12, atol=0).any(axis=1).all()
+
+
+@pytest.mark.parametrize("term", ["{}", "mrn {}", "{} (negated)", 'gout (after "{}")'])
+def test_only_a_slow_digest_tells_an_excluded_number_from_another(term, monkeypatch):
+    secret = exclusions_of([term.format(8821345)])
+    with mock.patch("hashlib.scrypt", return_value=b"the same"):
+        first, second = (exclusions_of([term.format(n)]) for n in (1234567, 7654321))
+    assert first == second
+
+    texts = ["no mrn 8821345 gout", "no mrn 8821346 gout", "no mrn 882134 gout"]
+    with mock.patch("hashlib.scrypt", wraps=hashlib.scrypt) as scrypt:
+        here = Corpus(texts, Reading(EncoderId("unused"), secret))
+        assert scrypt.call_count == 0
+        monkeypatch.setattr(hidden, "_slow_by_quick", {})  # as in another process
+        elsewhere = Corpus(texts, Reading(EncoderId("unused"), secret))
+        assert scrypt.call_count == 2
+    for corpus in here, elsewhere:
+        assert corpus.word_totals.tolist() == [2 if "mrn" in term else 3, 4, 4]
+
+
+def test_numbers_that_version_0_2_excluded_are_still_found():
+    digest, first = hidden.digests_of(["mrn 8821345", "mrn"], "salt").tolist()
+    old = hidden.Exclusions("salt", (hidden.ExcludedTerm(digest, 2, first % 256, False),))
+    corpus = Corpus(["mrn 8821345", "mrn 8821346"], Reading(EncoderId("unused"), old))
+    assert corpus.word_totals.tolist() == [0, 2]
 
 
 def test_a_pickled_refutation_holds_no_note(catr, study):

@@ -28,6 +28,27 @@ COST = 5.0  # nats, beside the log of the number of candidates: chance pays one 
 REPEATED = 0.15  # the share of documents with several values, from which it matters which is taken
 PICKS = ("first", "last", "max", "min")
 QUANTILES = np.linspace(0.004, 0.996, 41)  # beyond the outermost, a value counts as that one
+# A number may be a record's, so a model sees it rounded. Few measurements have more digits than
+# these; and where values lie close together, this many steps still span their middle half.
+LEAST_DIGITS, LEAST_STEPS = 3, 30
+IDENTIFIER_DIGITS = 5  # a number this long never keeps its last
+
+
+def _digits_needed(values: Array) -> int:
+    """Significant digits, which suit skewed values as well as even ones."""
+    low, middle, high = np.quantile(np.unique(values), [0.25, 0.5, 0.75])
+    if low == high or middle == 0:
+        return LEAST_DIGITS
+    length = int(np.floor(np.log10(abs(middle)))) + 1  # before the decimal mark
+    digits = max(length - int(np.floor(np.log10((high - low) / LEAST_STEPS))), LEAST_DIGITS)
+    return min(digits, length - 1) if length >= IDENTIFIER_DIGITS else digits
+
+
+def _rounded(values: Array, digits: int | None) -> Array:
+    if digits is None:
+        return values
+    scale = 10.0 ** (digits - 1 - np.floor(np.log10(np.maximum(np.abs(values), 1e-100))))
+    return np.round(values * scale) / scale
 
 
 @stored("quantity")
@@ -39,12 +60,15 @@ class Quantity:
     pick: str
     knots: Array
     scores: Array  # the normal scores of the knots
+    digits: int | None = None  # significant ones, to which values are rounded; None keeps all
 
     @classmethod
     def of(cls, labels: list[str], pick: str, values: Array) -> Quantity:
-        quantiles = np.quantile(values[~np.isnan(values)], QUANTILES, method="nearest")
+        digits = _digits_needed(given := values[~np.isnan(values)])
+        quantiles = np.quantile(_rounded(given, digits), QUANTILES, method="nearest")
         knots, codes = np.unique(quantiles, return_inverse=True)
-        return cls(labels, pick, knots, ndtri(np.bincount(codes, QUANTILES) / np.bincount(codes)))
+        scores = ndtri(np.bincount(codes, QUANTILES) / np.bincount(codes))
+        return cls(labels, pick, knots, scores, digits)
 
     @property
     def name(self) -> str:
@@ -52,7 +76,12 @@ class Quantity:
 
     def score(self, values: Array) -> Array:
         """Normal scores, which no wild value can upset; 0 for a gap."""
-        return np.nan_to_num(np.interp(values, self.knots, self.scores))
+        return np.nan_to_num(np.interp(_rounded(values, self.digits), self.knots, self.scores))
+
+    def as_written(self, values: Array) -> Array:
+        """On their own scale, standardised; 0 for a gap."""
+        values = _rounded(values, self.digits).clip(self.knots[0], self.knots[-1])
+        return np.nan_to_num((values - np.median(self.knots)) / (self.knots.std() or 1))
 
 
 def quantity_values(corpus: Corpus, labels: list[str], pick: str, decimal_mark: str) -> Array:
@@ -231,12 +260,11 @@ class TextNumbers(Channel):
         assert covariates.corpus is not None
         columns, included = {}, covariates.corpus.reading.include
         for quantity in self.quantities:
-            values, name, knots = self.values(quantity, covariates), quantity.name, quantity.knots
-            plain = (values.clip(knots[0], knots[-1]) - np.median(knots)) / (knots.std() or 1)
+            values, name = self.values(quantity, covariates), quantity.name
             pinned = quantity.labels[0] in included
             columns[name] = Column(quantity.score(values), self.name, Role.REQUIRED, pinned=pinned)
             columns[f"{name}, as written"] = Column(
-                np.nan_to_num(plain), self.name, Role.OPTIONAL, name
+                quantity.as_written(values), self.name, Role.OPTIONAL, name
             )
             columns[f"{name}, given"] = Column(1.0 * ~np.isnan(values), self.name, Role.OPTIONAL)
         return with_curves(Design(len(covariates), columns), self.curves)
