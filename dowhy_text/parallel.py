@@ -23,7 +23,7 @@ _this_thread = threading.local()
 
 
 def stop_if_abandoned() -> None:
-    """Call this in every long loop: Ctrl-C reaches only the main thread, which waits for the rest."""
+    """Call this in every long loop, as Ctrl-C reaches only the main thread."""
     abandoned = getattr(_this_thread, "abandoned", None)
     if abandoned is not None and abandoned.is_set():
         raise CancelledError

@@ -11,7 +11,7 @@ from scipy.linalg import block_diag, eigh
 from sklearn.cluster import KMeans
 from sklearn.metrics.pairwise import rbf_kernel
 
-from dowhy_text.arrays import Array, unit_rows
+from dowhy_text.arrays import Array, tally, unit_rows
 from dowhy_text.channels.base import Channel
 from dowhy_text.channels.design import Column, Design, Role
 from dowhy_text.channels.topics import Topics, principal_axes, topics_of
@@ -78,10 +78,12 @@ def meaning_of(corpus: Corpus) -> Meaning:
     return corpus.once("meaning", partial(_fit_meaning, corpus))
 
 
-def _landmarks(vectors: Array, copies: Array) -> Array:
+def _landmarks(vectors: Array, corpus: Corpus, documents: Array) -> Array:
+    copies = corpus.copies[documents]
     count = min(MAX_LANDMARKS, max(int(copies.sum()) // DOCUMENTS_PER_LANDMARK, 1), len(vectors))
     clusters = KMeans(count, init="random", n_init=1, max_iter=4, random_state=0).fit(vectors)
     pooled = np.bincount(clusters.labels_, copies, count) >= LEAST_POOLED
+    pooled &= ~corpus.is_one_groups(tally(documents, clusters.labels_, (len(corpus), count)))
     return clusters.cluster_centers_[pooled] if pooled.any() else vectors.mean(axis=0)[None]
 
 
@@ -89,7 +91,7 @@ def _fit_meaning(corpus: Corpus) -> Meaning:
     chosen = np.random.default_rng(0).permutation(len(corpus))[:MAX_FIT_DOCUMENTS]
     vectors, unset = unit_rows(corpus.spans.means[chosen]), np.empty(0, np.float32)
     mean = vectors.mean(axis=0)
-    landmarks = _landmarks(unit_rows(vectors - mean), corpus.copies[chosen])
+    landmarks = _landmarks(unit_rows(vectors - mean), corpus, chosen)
     meaning = Meaning(topics_of(corpus), mean, landmarks, unset, unset)
     if len(chosen) < 2:
         return meaning

@@ -187,6 +187,7 @@ def _find_quantities(sample: Sample, corpus: Corpus, decimal_mark: str) -> list[
     documents, residuals = sample.covariates.documents, sample.crude_residuals
     evidence, raw = _screen(candidates.scores[documents]), candidates.values[documents].tocoo()
     cost, worth = COST + np.log(len(candidates.labels) + 1), _preferences(candidates)
+    worth[corpus.is_one_groups(candidates.values)] = -np.inf
 
     def values_of(labels: list[str], pick: str) -> Array:
         return quantity_values(corpus, labels, pick, decimal_mark)[documents]

@@ -113,7 +113,11 @@ def _check_readable(corpus: Corpus, text: list[Hashable]) -> None:
 
 
 def read_confounders(
-    frame: pd.DataFrame, reader: Reader, known: Corpus | None = None, subjects: Array | None = None
+    frame: pd.DataFrame,
+    reader: Reader,
+    known: Corpus | None = None,
+    subjects: Array | None = None,
+    groups: Array | None = None,
 ) -> tuple[Schema, Covariates]:
     """Learn the schema of some confounders. This uses neither treatment nor outcome."""
     if frame.columns.has_duplicates:
@@ -127,6 +131,8 @@ def read_confounders(
     if not text:
         return Schema(text, table, None), _covariates(frame, table, None, texts, subjects)
     if known is None or not known.holds(texts):
-        known = read_corpus(tuple(texts), reader.reading())
+        if groups is not None and subjects is not None:
+            groups = groups[first_rows(subjects)]
+        known = read_corpus(tuple(texts), reader.reading(), groups)
         _check_readable(known, text)
     return Schema(text, table, known.reading), _covariates(frame, table, known, texts, subjects)

@@ -47,10 +47,10 @@ class _TextModel(BaseEstimator):
         self.documents = documents
 
     def __sklearn_clone__(self) -> Self:
-        """Tools fit a clone in each fold, and drop it. This model keeps the reading for the next."""
+        """Tools fit a clone in each fold, and drop it. This keeps its reading for the next."""
         new = super().__sklearn_clone__()
         if self.documents is not None:
-            new._last_read = vars(self).setdefault("_last_read", SharedCorpus(None))
+            new._last_read = self.__dict__.setdefault("_last_read", SharedCorpus(None))
         return new
 
     def __sklearn_tags__(self) -> Any:
@@ -92,7 +92,7 @@ class _TextModel(BaseEstimator):
         if self.documents is not None:
             texts = documents_of(pd.DataFrame({0: np.asarray(self.documents, object)}), [0])
             known = read_corpus(tuple(texts), self.method_.reading())
-            vars(self).setdefault("_last_read", SharedCorpus(None)).corpus = known
+            self.__dict__.setdefault("_last_read", SharedCorpus(None)).corpus = known
         self.schema_, covariates = read_confounders(frame, self.method_, known)
         self.shared_ = SharedCorpus(covariates.corpus)
         sample = training_sample(

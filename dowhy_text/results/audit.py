@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -19,7 +20,7 @@ from dowhy_text.estimation.crossfit import CrossFit
 from dowhy_text.inputs.groups import read_groups
 from dowhy_text.inputs.subjects import documents_by_subject
 from dowhy_text.options import check_choice, check_number
-from dowhy_text.results.phrase_tables import without_echoes
+from dowhy_text.results.phrase_tables import may_be_named, without_echoes
 from dowhy_text.stats import hsic
 from dowhy_text.text.corpus import Corpus, read_words
 from dowhy_text.text.exclusion import exclusions_of, find_excluded
@@ -44,7 +45,8 @@ class Audit:
     phrase_p_value: float
     diffuse_p_value: float
     words: pd.DataFrame
-    meaning_p_value: float | None = None  # if the text called for the encoder
+    meaning_p_value: float | None  # if the text called for the encoder
+    common: frozenset[str]  # the phrases of `words` that enough groups have for a report to name
 
     @property
     def refuted(self) -> bool:
@@ -147,8 +149,13 @@ def audit(
     keys = [corpus.key(c) if c < first else labels[c - first] for c in columns]
     positions, owners = corpus.extents(keys)
     excluded = owners[np.isin(positions, find_excluded(exclusions, corpus.tokens)[0])]
+    shown = [corpus.label(key) for key in keys]
+    by_group = corpus.grouped(
+        documents, np.arange(len(documents)) if clusters is None else clusters
+    )
+    common = frozenset(compress(shown, may_be_named(by_group, keys)))
     words = {
-        "phrase": [corpus.label(key) for key in keys],
+        "phrase": shown,
         "documents": present[:, columns].sum(axis=0).astype(int),
         "z_treatment": z_t[columns],
         "z_outcome": z_y[columns],
@@ -156,9 +163,8 @@ def audit(
         "excluded": np.isin(np.arange(len(keys)), excluded),
     }
     statistic = hsic.residual_hsic(treatment, outcome)
-    return Audit(
-        test, level, float(p_value), statistic, phrase_p, diffuse_p, pd.DataFrame(words), meaning_p
-    )
+    found = float(p_value), statistic, phrase_p, diffuse_p, pd.DataFrame(words), meaning_p
+    return Audit(test, level, *found, common)
 
 
 def _read(text: pd.DataFrame, subjects: Array | None = None) -> tuple[Corpus, Array]:

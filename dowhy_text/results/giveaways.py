@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 import pandas as pd
 
 from dowhy_text.estimation.leaks import Leak
 from dowhy_text.estimation.study import Study
-from dowhy_text.results.phrase_tables import MIN_DOCUMENTS, rows_with, without_echoes
+from dowhy_text.results.phrase_tables import MIN_DOCUMENTS, may_be_named, rows_with, without_echoes
 
 MIN_COVERAGE = 0.1  # of the rows of the arm or outcome that is given away
 MAX_EXCEPTIONS = 0.04  # of the rows that would lie elsewhere by chance
@@ -41,6 +42,7 @@ def find_giveaways(study: Study, leaks: Sequence[Leak] = ()) -> pd.DataFrame:
                 inside * -np.log(share) > MIN_SURPRISE
             )
             columns = np.flatnonzero(pure & common & ~phrases.has_cue)
+            columns = columns[may_be_named(corpus, map(corpus.key, columns.tolist()), "phrases")]
             if len(columns):
                 # The longest wording first, as it is what the user would exclude.
                 length = (phrases.words[columns] > 0).sum(axis=1) - (
@@ -52,8 +54,9 @@ def find_giveaways(study: Study, leaks: Sequence[Leak] = ()) -> pd.DataFrame:
                     for c in without_echoes(phrases.present, ranked, phrases.words, LIMIT)
                 ]
         for leak in leaks:
-            sizes = rows_with(study, leak.keys).sum(axis=0).astype(int)
-            labels = zip(map(corpus.label, leak.keys), sizes, strict=True)
+            keys = list(compress(leak.keys, may_be_named(corpus, leak.keys, "phrases")))
+            sizes = rows_with(study, keys).sum(axis=0).astype(int)
+            labels = zip(map(corpus.label, keys), sizes, strict=True)
             found += [
                 (label, "outcome", leak.value, n, leak.purity)
                 for label, n in labels

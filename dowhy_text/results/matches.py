@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from functools import cached_property
+from itertools import compress
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from dowhy_text.arrays import Array, presence
+from dowhy_text.arrays import Array
 from dowhy_text.estimation.contrast import Contrast
 from dowhy_text.estimation.matching import Matching
 from dowhy_text.inputs.subjects import documents_by_subject, readable_notes
 from dowhy_text.options import check_integer
-from dowhy_text.results.phrase_tables import MIN_UNSELECTED, rows_with
+from dowhy_text.results.phrase_tables import may_be_named, rows_with
 from dowhy_text.results.rationale import Rationale
 from dowhy_text.stats.balance import mutual_information
 from dowhy_text.text.rules import COLUMN_BREAK
@@ -76,9 +77,8 @@ class Matches:
         if corpus is None:
             return pd.DataFrame(columns=["phrase", "before", "after", "adjusted_for"])
         adjusted = self._rationale.notable(20).index.tolist()
-        ids = content_words(corpus)[0][:150]
-        ids = ids[corpus.copies @ presence(corpus.counts[:, ids]) >= MIN_UNSELECTED]
-        common = [corpus.words[i] for i in ids]
+        words = [corpus.words[i] for i in content_words(corpus)[0][:150]]
+        common = list(compress(words, may_be_named(corpus, words)))
         keys = list(dict.fromkeys(adjusted + common))
         present = rows_with(self._study, keys)
         rows, matched, _, _ = self._positions(1)

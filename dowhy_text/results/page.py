@@ -23,7 +23,6 @@ from dowhy_text.options import check_integer
 from dowhy_text.results.audit import Audit
 from dowhy_text.results.diagnostics import Diagnostics
 from dowhy_text.results.journal import printed_outcomes, table_one_rows
-from dowhy_text.results.phrase_tables import MIN_UNSELECTED
 from dowhy_text.results.rationale import BLACKED_OUT, Rationale, Shaded
 from dowhy_text.stats.sensitivity import Sensitivity
 from dowhy_text.text.corpus import read_words
@@ -106,7 +105,7 @@ def _examples(result: Result, count: int) -> list[Shaded]:
 
 def _shareable(audit: Audit, exclusions: Exclusions) -> Audit:
     """The test reads the whole text, so its table can name what a report must not."""
-    words = audit.words[audit.words.documents >= MIN_UNSELECTED]
+    words = audit.words[audit.words.phrase.isin(audit.common)]
     if len(words):
         labels, numbers = read_words(words.phrase.tolist())
         naming = labels.tokens.owners[find_excluded(exclusions, labels.tokens)[0]]

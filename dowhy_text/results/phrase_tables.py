@@ -7,24 +7,32 @@ from itertools import islice
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from dowhy_text.arrays import Array, Sparse, presence
 from dowhy_text.channels.numbers import quantity_values
 from dowhy_text.estimation.study import Study
+from dowhy_text.text.corpus import Corpus
 from dowhy_text.text.keys import NUMBER, split_key
 
 MIN_DOCUMENTS = 3  # a rarer word could identify someone
-# What is shared names a word that nothing selected only from this many rows, the strictest of
-# the small-cell limits in common use for health statistics.
-MIN_UNSELECTED = 20
+# What is shared names a word that nothing selected only if this many groups have it, the strictest
+# of the small-cell limits in common use for health statistics. It never names one group's word.
+MIN_UNSELECTED, MIN_SELECTED = 20, 2
 UNSELECTED_CHANNELS = ("document", "context")
 SAME_ROWS = 0.8  # the overlap at which two phrases are taken to say the same thing
 ROOM = 2.0  # times its share of the adjustment: the share of a summary's rows that a channel gets
 
 
-def may_be_named(channels: pd.Series, documents: pd.Series) -> pd.Series:
-    """Which phrases a file that is shared can hold in clear text."""
-    return documents >= np.where(channels.isin(UNSELECTED_CHANNELS), MIN_UNSELECTED, 1)
+def may_be_named(corpus: Corpus, keys: Iterable[str], channels: ArrayLike = "document") -> Array:
+    """Which phrases a file that is shared can hold in clear text, given what found them.
+
+    It goes by groups, as one patient can have many rows. Without groups, each row is one.
+    """
+    common = min(MIN_UNSELECTED, corpus.n_groups)  # what all of a few sites write is nobody's
+    least = np.where(np.isin(channels, UNSELECTED_CHANNELS), common, MIN_SELECTED)
+    enough = corpus.count_groups(corpus.mentions(list(keys))) >= least
+    return enough | np.isin(channels, "included")
 
 
 def leading(table: pd.DataFrame, k: int) -> pd.DataFrame:
@@ -32,11 +40,12 @@ def leading(table: pd.DataFrame, k: int) -> pd.DataFrame:
     return table[(np.arange(len(table)) < k) | (table.channel == "included")]
 
 
-def in_proportion(table: pd.DataFrame, shares: pd.Series, k: int) -> pd.DataFrame:
+def in_proportion(table: pd.DataFrame, adjustments: pd.Series, k: int) -> pd.DataFrame:
     """As `leading`, but a channel that made little of the adjustment gets few of the places.
 
     Phrases that were selected may still take the places that nothing else wants.
     """
+    shares = adjustments.abs() / (adjustments.abs().sum() or 1)
     unselected = table.channel.isin(UNSELECTED_CHANNELS)
     sources = table.channel.mask(unselected, "document").replace("included", "phrases")
     places = np.ceil(ROOM * k * shares.reindex(sources).to_numpy(float)).clip(min=1)

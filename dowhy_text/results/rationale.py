@@ -13,8 +13,9 @@ import pandas as pd
 from markupsafe import Markup
 
 from dowhy_text.arrays import presence
-from dowhy_text.estimation.crossfit import CrossFit
+from dowhy_text.estimation.contrast import Contrast
 from dowhy_text.options import check_integer
+from dowhy_text.results.adjustment import WEIGHTING, adjustment_by_channel
 from dowhy_text.results.passages import passages, span_shades
 from dowhy_text.results.phrase_tables import (
     MIN_DOCUMENTS,
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
 N_DOCUMENT_WORDS = 100
 CONSISTENT = 0.4  # the share of folds that must use a phrase for summaries to name it
 NEGLIGIBLE = 0.05  # of the top phrase's importance
+LARGEST_SHARE = 2.0  # beyond it the channels all but cancel, and amounts say more than shares
 BLACKED_OUT = "███"  # in place of an excluded word
 
 
@@ -47,8 +49,9 @@ class Shaded(Markup):
 class Rationale:
     """The phrases behind an estimate, pooled over folds."""
 
-    def __init__(self, fit: CrossFit, pair: tuple[int, int]) -> None:
-        self._fit, self._pair, self._study = fit, pair, fit.study
+    def __init__(self, contrast: Contrast) -> None:
+        self._contrast, fit = contrast, contrast.fit
+        self._fit, self._pair, self._study = fit, contrast.pair, fit.study
         self._choices = [trained.choices for trained in fit.trained]
         self._included = fit.study.schema.reading.include if fit.study.schema.reading else ()
 
@@ -112,6 +115,12 @@ class Rationale:
         order = ["phrase", "importance", "channel", "gate", "folds", *described.columns[1:]]
         return table.loc[table.documents > 0, order]
 
+    @cached_property
+    def _nameable(self) -> pd.DataFrame:
+        """The phrases that a file which is shared may name."""
+        corpus, table = self._study.corpus, self._table
+        return table if corpus is None else table[may_be_named(corpus, table.index, table.channel)]
+
     def top(self, k: int = 20) -> pd.DataFrame:
         """The `k` phrases that mattered most, and any others in `include`.
 
@@ -123,13 +132,18 @@ class Rationale:
         check_integer("k", k, 0)
         return leading(self._table, k).reset_index(drop=True)
 
+    def shareable(self, k: int) -> pd.DataFrame:
+        """What a model file keeps: `top(k)` without the phrases that could identify someone."""
+        table = leading(self._table, k)
+        return table[table.index.isin(self._nameable.index)].reset_index(drop=True)
+
     def notable(self, k: int, consistent: bool = False) -> pd.DataFrame:
         """What summaries show: `top(k)` without the negligible, indexed by the phrases' keys."""
-        table = self._table
-        shown = table.importance >= NEGLIGIBLE * table.importance.max()
+        table = self._nameable
+        shown = table.importance >= NEGLIGIBLE * self._table.importance.max()
         shown &= (table.documents >= MIN_DOCUMENTS) & (table.folds >= CONSISTENT * consistent)
-        shown = shown & may_be_named(table.channel, table.documents) | (table.channel == "included")
-        return in_proportion(table[shown], self.channels.share, k)
+        shown |= table.channel == "included"
+        return in_proportion(table[shown], self.channels.adjustment.drop(WEIGHTING), k)
 
     @cached_property
     def set_aside(self) -> pd.DataFrame:
@@ -138,6 +152,8 @@ class Rationale:
         folds = Counter({key: n for key, n in folds.items() if key not in self._included})
         table = describe(self._study, self._pair, list(folds))
         table.insert(1, "folds", np.array(list(folds.values())) / len(self._choices))
+        if (corpus := self._study.corpus) is not None:
+            table = table[may_be_named(corpus, folds, "phrases")]
         table = table[(table.folds >= CONSISTENT) & (table.documents >= MIN_DOCUMENTS)]
         return table.sort_values(["folds", "documents"], ascending=False, ignore_index=True)
 
@@ -149,14 +165,23 @@ class Rationale:
 
     @cached_property
     def channels(self) -> pd.DataFrame:
-        """How much of the arms' difference in outcome each channel explains away."""
-        indicators = self._study.sample.treatment.sides(self._pair)
-        sources = self._fit.predictions.contributions
-        removed = np.array(list(sources.values())) @ (indicators / indicators.sum(axis=0)) @ [1, -1]
-        removed[np.abs(removed) < 1e-9 * self._study.sample.y.std()] = 0
-        share = np.abs(removed) / (np.abs(removed).sum() or 1)
-        return pd.DataFrame(
-            {"adjustment": removed, "share": share}, pd.Index(list(sources), name="channel")
+        """How much of the unadjusted difference each channel explains away.
+
+        `adjustment` adds up to the unadjusted difference less the estimate, and `share` to 1. A
+        channel that pulls against the rest has a negative share. The last row is what the
+        estimate adds to the outcome model: weights or matches, and any extrapolation.
+        """
+        parts = adjustment_by_channel(self._contrast)
+        # Adding zero turns a negative zero, which would print with its sign, into a plain one.
+        return pd.DataFrame({"adjustment": parts, "share": parts / (parts.sum() or 1) + 0.0})
+
+    def _parts_in_words(self) -> pd.Series:
+        channels = self.channels
+        if channels.share.abs().max() <= LARGEST_SHARE:
+            return channels.share.map("{:.0%} of the adjustment".format)
+        total = channels.adjustment.sum()
+        return channels.adjustment.map(
+            lambda part: f"{part:.3g} of a net adjustment of {total:.3g}"
         )
 
     def spans(self, k: int = 20) -> pd.DataFrame:
@@ -208,13 +233,13 @@ class Rationale:
     def summary(self, k: int = 8) -> str:
         if self._study.corpus is None:
             return "No text was used."
-        share, notable = self.channels.share, self.notable(len(self._table), consistent=True)
+        part, notable = self._parts_in_words(), self.notable(len(self._table), consistent=True)
         lines = []
         for channel, heading in (
-            ("phrases", f"Phrases adjusted for ({share['phrases']:.0%} of the adjustment)"),
-            ("numbers", f"Numbers adjusted for ({share['numbers']:.0%})"),
-            ("document", f"The whole document ({share['document']:.0%} of it), most visibly"),
-            ("context", f"Words in context ({share['document']:.0%}; each carries its window)"),
+            ("phrases", f"Phrases adjusted for ({part['phrases']})"),
+            ("numbers", f"Numbers adjusted for ({part['numbers']})"),
+            ("document", f"The whole document ({part['document']}), most visibly"),
+            ("context", f"Words in context ({part['document']}; each carries its window)"),
         ):
             if len(own := notable[notable.channel == channel]):
                 lines.append(f"{heading}: {', '.join(own.phrase.head(k))}")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import sparse
@@ -20,6 +20,13 @@ COMMONEST = 50  # added to each rank: the very commonest words are no likelier t
 # These two only break ties.
 CHARACTER_COST = 0.1  # in a script without spaces a character is part of a word, so phrases win
 LETTER_DISCOUNT = 0.01  # of words that always come together, the longest usually says the most
+
+
+def _of_one_group(corpus: Corpus) -> Array:
+    phrases, members = corpus.phrases.present, corpus.families.members
+    if not corpus.has_groups:
+        return np.zeros(phrases.shape[1] + members.shape[0], bool)
+    return np.r_[corpus.is_one_groups(phrases), corpus.is_one_groups(corpus.has_word @ members.T)]
 
 
 @dataclass(frozen=True)
@@ -64,7 +71,13 @@ class Candidates:
             rows = np.rint(frequency[kind]).astype(int)
             ranks = np.cumsum(np.bincount(rows)[::-1])[::-1]
             cost[kind] += np.log(ranks + COMMONEST)[rows]
+        cost[self.of_one_group] = np.inf
         return cost
+
+    @property
+    def of_one_group(self) -> Array:
+        """By candidate: whether it recurs only within one group, and so may not be chosen."""
+        return self.corpus.once("one group's candidates", partial(_of_one_group, self.corpus))
 
     def totals(self, values: Array) -> Array:
         """Sums of row values for every candidate. For a family these count a row once a word."""

@@ -13,6 +13,7 @@ import numpy as np
 
 from dowhy_text.arrays import Array, Sparse, presence, tally
 from dowhy_text.selection.search import Search, members
+from dowhy_text.text.keys import cues_of
 
 MAX_EXCEPTIONS = 6  # for one concept
 MIN_ROWS = 4  # that an exception changes, and that it leaves
@@ -93,7 +94,7 @@ class _Mentions:
 
 def _hopeful(mentions: _Mentions) -> Iterator[tuple[str, float]]:
     """Settings that the mentions might have to be in, and the cost of each."""
-    scopes = mentions.corpus.scopes
+    corpus, scopes = mentions.corpus, mentions.corpus.scopes
     settings, codes = scopes.settings(mentions.positions)
     recurring = np.flatnonzero(settings.sum(axis=0) >= MIN_ROWS)
     settings, codes = settings[:, recurring], codes[recurring]
@@ -106,6 +107,8 @@ def _hopeful(mentions: _Mentions) -> Iterator[tuple[str, float]]:
             if gains[j] < cost:
                 break
             setting = scopes.setting_of(codes[j])
+            if any(corpus.one_groups_words[corpus.index[cue]] for cue in cues_of(f"|{setting}")):
+                continue
             yield prefix + setting, cost + toll
             if setting.startswith("after ") and (ender := _ender(mentions, setting, prefix)):
                 yield f"{prefix}{setting} until {ender}", 2 * cost
@@ -121,6 +124,7 @@ def _ender(mentions: _Mentions, setting: str, prefix: str) -> str | None:
     pull = ended.T @ (outcome - outcome.mean()) * np.sign(rise) * (1 if prefix else -1)
     sizes = ended.sum(axis=0)
     z = pull / np.sqrt(sizes * (1 - sizes / len(outcome)) + 1)
+    z[corpus.one_groups_words | (sizes < 2)] = 0  # a model holds its cues in clear text
     return corpus.words[z.argmax()] if z.max() > 2 else None
 
 

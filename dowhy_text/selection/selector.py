@@ -103,6 +103,7 @@ def _pairs(search: Search, names: list[str], anchors: Anchors, gains: Array) -> 
     chosen = np.zeros((search.candidates.n_phrases, len(names)), bool)
     chosen[:n_words] = (likeness[:, :, 0] >= reach) | (likeness[:, :, 2] > 0)
     chosen[:n_words] |= alone + scaled_likeness(likeness).sum(axis=2) > HOPEFUL
+    chosen[:n_words][corpus.one_groups_words] = False
     found = np.zeros_like(chosen)
     for k, name in enumerate(names):
         found[members(search.concepts[name]), k] = True

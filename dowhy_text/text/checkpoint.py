@@ -30,7 +30,7 @@ def cached_folder(name: str, revision: str | None) -> Path | None:
 
 
 def refuse_custom_code(name: str) -> None:
-    """It is never run, and the stock class that would stand in for it may compute something else."""
+    """It is never run, and a stock class in its place may compute something else."""
     folder = Path(name) if Path(name).exists() else cached_folder(name, None)
     if folder is None:
         return

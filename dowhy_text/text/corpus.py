@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
@@ -61,6 +62,7 @@ class Corpus(Finder):
         tokens.ids[self.excluded] = PAUSE
         super().__init__(tokens, reading.rules)
         self.tokens, self.lengths, self.spellings = tokens, tokens.lengths, tokens.spellings
+        self._by_group: Sparse | None = None  # groups x documents
         self._derived: dict[str, Any] = {}
         self._recent: dict[Hashable, Any] = {}
 
@@ -76,6 +78,44 @@ class Corpus(Finder):
     def numbers(self, texts: Sequence[str]) -> Array:
         """The document that each of the corpus's texts became."""
         return np.fromiter(map(self._positions.__getitem__, texts), int, len(texts))
+
+    def grouped(self, documents: Array, groups: Array | None) -> Corpus:
+        """The same reading, told each row's document and group."""
+        corpus = copy.copy(self)
+        corpus._by_group, corpus._derived, corpus._recent = None, {}, {}
+        if groups is not None:
+            corpus._by_group = presence(tally(groups, documents, (groups.max() + 1, len(self))))
+        return corpus
+
+    @property
+    def has_groups(self) -> bool:
+        return self._by_group is not None
+
+    @property
+    def n_groups(self) -> int:
+        """Without groups, each row is one."""
+        return int(self.copies.sum()) if self._by_group is None else self._by_group.shape[0]
+
+    def count_groups(self, found: Sparse) -> Array:
+        """For each column of documents x any: how many groups have it."""
+        if self._by_group is None:
+            return self.copies @ presence(found)
+        return presence(self._by_group @ presence(found)).sum(axis=0)
+
+    def is_one_groups(self, found: Sparse) -> Array:
+        """For each column of documents x any: whether it recurs, but only within one group.
+
+        Such text, as a patient's name on all their visits, is neither used nor kept. Groups never
+        span folds, so it could not help to predict a held-out row.
+        """
+        if not self.has_groups:
+            return np.zeros(found.shape[1], bool)
+        return (self.count_groups(found) == 1) & (self.copies @ presence(found) > 1)
+
+    @property
+    def one_groups_words(self) -> Array:
+        """`is_one_groups`, by word."""
+        return self.once("one group's words", lambda: self.is_one_groups(self.has_word))
 
     @cached_property
     def counts(self) -> Sparse:
@@ -188,11 +228,13 @@ class Corpus(Finder):
 
         return Spans(self.reading, self.tokens, self.excluded)
 
-    @cached_property
+    @property
     def whole(self) -> Corpus:
         """The same documents, in the same order, with nothing excluded."""
-        if not self.reading.exclude:
-            return self
+        return self._unexcluded if self.reading.exclude else self
+
+    @cached_property
+    def _unexcluded(self) -> Corpus:
         return Corpus(self.texts, replace(self.reading, exclude=Exclusions()))
 
 
@@ -203,12 +245,17 @@ def read_words(texts: Sequence[str]) -> tuple[Corpus, Array]:
 
 
 # Analyses make many calls on the same text. Only their results keep a corpus here.
-IN_USE: WeakValueDictionary[Hashable, Corpus] = WeakValueDictionary()
+IN_USE: WeakValueDictionary[tuple[Hashable, Hashable], Corpus] = WeakValueDictionary()
 
 
-def read_corpus(texts: tuple[str, ...], reading: Reading) -> Corpus:
-    """A corpus to train on, shared with any estimate that has read the same text the same way."""
-    key = texts, reading
-    if (corpus := IN_USE.get(key)) is None:
-        corpus = IN_USE[key] = Corpus(texts, reading)
+def read_corpus(texts: tuple[str, ...], reading: Reading, groups: Array | None = None) -> Corpus:
+    """A corpus to train on, shared with any estimate that has read the same text the same way.
+
+    `groups` numbers each text's group.
+    """
+    read, grouping = (texts, reading), None if groups is None else groups.tobytes()
+    if (corpus := IN_USE.get((read, grouping))) is None:
+        alike = [other for (key, _), other in list(IN_USE.items()) if key == read]
+        corpus = alike[0] if alike else Corpus(texts, reading)
+        corpus = IN_USE[read, grouping] = corpus.grouped(corpus.numbers(texts), groups)
     return corpus

@@ -26,6 +26,7 @@ def content_words(corpus: Corpus) -> tuple[Array, Array]:
     n, words = corpus.copies.sum(), corpus.words
     frequency = corpus.copies @ corpus.has_word
     recurring = (frequency >= MIN_ROWS) & (frequency <= max(MAX_SHARE * n, 20))
+    recurring &= ~corpus.one_groups_words
     ids = np.array([i for i in np.flatnonzero(recurring) if _is_content(words[i])], int)
     ids = ids[np.argsort(-frequency[ids], kind="stable")[:MAX_WORDS]]
     return ids, (1 + np.log(n / frequency[ids])).astype(np.float32)
