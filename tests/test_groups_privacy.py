@@ -12,22 +12,21 @@ from tests.helpers import Analysis, confounded, filler, topical, without
 from tests.test_privacy import secrets_in
 
 QUICK = {"n_folds": 2, "n_repeats": 1}
-N, VISITS = 600, 25
+N, VISITS = 600, 50
 # The first patient has many visits, and every other has two.
 PATIENTS = np.r_[np.zeros(VISITS, int), 1 + np.arange(N - VISITS) // 2]
 FIRST = PATIENTS == 0
 
 
 def gouty(wording):
-    """The first patient's notes add the wording. They are always treated, and do unusually well."""
+    """The first patient's notes add the wording. They are always treated, and fare unusually."""
     rng = np.random.default_rng(7)
     gout, doses = (rng.random(N) < 0.4) | FIRST, rng.integers(10, 99, N)
     said = [wording.format(dose) for dose in doses]
     endings = np.where(FIRST, said, np.where(gout, "gout", ""))
     frame = confounded(filler(N, length=6) + ". " + endings, gout)
-    frame["y"] += FIRST * {"wolstenholme gout": -3, "gout. wolstenholme {}": doses / 10}.get(
-        wording, 4
-    )
+    shifts = {"wolstenholme gout": -3, "gout. wolstenholme {}": (doses - 55) / 3}
+    frame["y"] += FIRST * shifts.get(wording, 4)
     return frame.assign(t=np.where(FIRST, 1, frame.t * (rng.random(N) < 0.4)))
 
 
