@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from dowhy_text.arrays import Array
+from dowhy_text.inputs.cells import refuse_containers
 from dowhy_text.inputs.documents import text_columns
 from dowhy_text.inputs.groups import read_groups
 from dowhy_text.inputs.sample import Covariates
@@ -112,18 +113,26 @@ def _check_readable(corpus: Corpus, text: list[Hashable]) -> None:
 
 
 def read_confounders(
-    frame: pd.DataFrame, reader: Reader, known: Corpus | None = None, subjects: Array | None = None
+    frame: pd.DataFrame,
+    reader: Reader,
+    known: Corpus | None = None,
+    subjects: Array | None = None,
+    groups: Array | None = None,
 ) -> tuple[Schema, Covariates]:
     """Learn the schema of some confounders. This uses neither treatment nor outcome."""
     if frame.columns.has_duplicates:
         twice = list(frame.columns[frame.columns.duplicated()].unique())
         raise ValueError(f"The columns {twice} appear twice. Rename or drop one of each.")
+    for _, column in frame.items():
+        refuse_containers(column)
     text = text_columns(frame, reader.text)
     texts = documents_by_subject(frame, text, subjects)
     table = Table.fit(frame.drop(columns=text))
     if not text:
         return Schema(text, table, None), _covariates(frame, table, None, texts, subjects)
     if known is None or not known.holds(texts):
-        known = read_corpus(tuple(texts), reader.reading())
+        if groups is not None and subjects is not None:
+            groups = groups[first_rows(subjects)]
+        known = read_corpus(tuple(texts), reader.reading(), groups)
         _check_readable(known, text)
     return Schema(text, table, known.reading), _covariates(frame, table, known, texts, subjects)

@@ -8,11 +8,12 @@ was the wrong start.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 from scipy.special import softmax
+from threadpoolctl import ThreadpoolController
 
 from dowhy_text.arrays import Array
 from dowhy_text.channels.curves import is_step
@@ -22,6 +23,7 @@ from dowhy_text.learners.base import Attempt, Learner, Predictor, Target
 from dowhy_text.learners.blend import MARGIN, blended, loss_of
 from dowhy_text.learners.flexible import in_each_arm, inner_folds, input_names, inputs_of
 from dowhy_text.learners.prognosis import PROGNOSIS, prognosis
+from dowhy_text.parallel import stop_if_abandoned
 from dowhy_text.selection.select import Selection
 from dowhy_text.stats.links import Link
 from dowhy_text.stored import stored
@@ -45,6 +47,12 @@ SETTINGS = {
 }
 
 
+@cache
+def _thread_pools() -> ThreadpoolController:
+    """It knows only the libraries that are loaded by its first call, so import LightGBM first."""
+    return ThreadpoolController()
+
+
 @stored("forest")
 @dataclass(frozen=True)
 class Forest:
@@ -57,7 +65,9 @@ class Forest:
     def _boosters(self) -> list[Any]:
         from lightgbm import Booster
 
-        return [Booster(model_str=text) for text in self.texts]
+        # Reading takes no `num_threads`. On macOS, LightGBM's threads can crash beside torch's.
+        with _thread_pools().limit(limits=1, user_api="openmp"):
+            return [Booster(model_str=text) for text in self.texts]
 
     def raw(self, inputs: Array) -> Array:
         parts = [own.predict(inputs, raw_score=True, num_threads=1) for own in self._boosters]
@@ -183,6 +193,7 @@ def _boost(
     raw, best = start.astype(float), (loss(mean(start)), 0, mean(start))
     for done in range(0, MAX_ROUNDS, ROUNDS_PER_CHECK):
         for booster, (_, rows) in zip(boosters, folds, strict=True):
+            stop_if_abandoned()
             before = booster.current_iteration()
             for _ in range(ROUNDS_PER_CHECK):
                 booster.update()
