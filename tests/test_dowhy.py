@@ -152,7 +152,7 @@ def test_order_of_the_adjustment_set_does_not_matter(catr, frame):
         (None, {"device": "gpu"}, "not a device"),
         (None, {"device": "cuda:9"}, "no such GPU"),
         (None, {"exclude": [3]}, "exclude takes words"),
-        (None, {"cache_dir": "x", "contextual": False}, "no use with contextual=False"),
+        (None, {"token_budget": 0.1, "contextual": False}, "no use with contextual=False"),
         (lambda f: f.assign(t=f.y.astype("category")), {}, "'t' .* looks continuous"),
         (lambda f: f.assign(t=1), {}, "'t' has only one arm"),
         (lambda f: f.assign(t=(f.index < 4) * 1), {}, "Arm '1' .* too few rows"),

@@ -90,7 +90,7 @@ def test_discrete_outcome(method, declared):
 
 def test_one_training_a_fold_and_one_reading(method, frame, monkeypatch):
     calls, train, tokenise = [], Method.train, corpus.tokenise
-    corpus.read_corpus.cache_clear()
+    corpus.IN_USE.clear()
     monkeypatch.setattr(
         Method, "train", lambda self, sample: calls.append(len(sample)) or train(self, sample)
     )

@@ -110,7 +110,7 @@ def test_dowhys_refuters_work_without_reading_the_text_again(
     analysis, study, monkeypatch, name, options, removes_effect
 ):
     original = study.frame.copy()
-    corpus.read_corpus.cache_clear()
+    corpus.IN_USE.clear()
     monkeypatch.setattr(corpus, "tokenise", None)
     refutation = analysis.refute(name, num_simulations=2, random_seed=0, **options)
     refutation = refutation[0] if isinstance(refutation, list) else refutation

@@ -98,7 +98,7 @@ def read_study(
     subjects, index = find_subjects(clusters, treated.arms, observed.values), confounders.index
     weighting = _sample_weights(weights, len(index), subjects)
     with one_blas_thread():
-        schema, covariates = read_confounders(confounders, reader, known, subjects)
+        schema, covariates = read_confounders(confounders, reader, known, subjects, clusters)
     if subjects is not None:
         assert groups is not None and clusters is not None
         rows = first_rows(subjects)

@@ -40,7 +40,8 @@ def _refit_without(fit: CrossFit, names: list[Any]) -> CrossFit:
     )
     frame = study.confounders.drop(columns=[name for name in names if name in table])
     known = None if phrases else study.corpus
-    schema, covariates = read_confounders(frame, method, known, study.subjects)
+    groups = None if study.groups is None else study.for_rows(study.groups)
+    schema, covariates = read_confounders(frame, method, known, study.subjects, groups)
     short = replace(study, schema=schema, sample=replace(study.sample, covariates=covariates))
     refit = cross_fit(short, method, len(fit.repeats[0].trained), len(fit.repeats))
     return replace(refit, study=short)  # both are judged on the same stand-ins, if there are any

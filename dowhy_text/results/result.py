@@ -23,7 +23,6 @@ from dowhy_text.results.benchmark import as_strong_as
 from dowhy_text.results.diagnostics import Diagnostics
 from dowhy_text.results.dose_diagnostics import DoseDiagnostics
 from dowhy_text.results.matches import Matches
-from dowhy_text.results.phrase_tables import may_be_named
 from dowhy_text.results.provenance import provenance
 from dowhy_text.results.rationale import Rationale
 from dowhy_text.results.scales import Scales
@@ -41,7 +40,7 @@ class Result(Scales):
 
     @cached_property
     def rationale(self) -> Rationale:
-        return Rationale(self.contrast.fit, self.contrast.pair)
+        return Rationale(self.contrast)
 
     @cached_property
     def diagnostics(self) -> Diagnostics:
@@ -247,8 +246,7 @@ class Result(Scales):
     def model(self) -> FittedModel:
         """The fitted model, without the data."""
         fit, contrast = self.contrast.fit, self.contrast
-        top = self.rationale.top(SAVED_PHRASES)
-        top = top[may_be_named(top.channel, top.documents)]
+        top = self.rationale.shareable(SAVED_PHRASES)
         phrases = {str(name): column.tolist() for name, column in top.items()}
         facts = self.design() | {"Estimand": self.estimand, "Title": self.title}
         shifts = None if fit.extrapolation is None else fit.extrapolation.shifts

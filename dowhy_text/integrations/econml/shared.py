@@ -10,7 +10,6 @@ from typing import Any, Generic, TypeVar
 
 import pandas as pd
 
-from dowhy_text.arrays import presence
 from dowhy_text.estimation.nuisances import Trained
 from dowhy_text.results.phrase_tables import may_be_named
 from dowhy_text.text.corpus import Corpus
@@ -51,12 +50,16 @@ class Loan(Generic[Content]):
 
 def without_rare_findings(trained: Trained, corpus: Corpus | None) -> Trained:
     """A learner is pickled with its findings, so they name only what a model file would."""
-    if corpus is None or not (findings := trained.choices.findings):
+    if corpus is None:
         return trained
-    table = pd.DataFrame(findings)
-    documents = corpus.copies @ presence(corpus.mentions(table.key.tolist()))
-    kept = list(compress(findings, may_be_named(table.channel, documents)))
-    return replace(trained, choices=replace(trained.choices, findings=kept))
+    findings, aside = trained.choices.findings, trained.choices.phrases_set_aside
+    keys, channels = [found.key for found in findings], [found.channel for found in findings]
+    choices = replace(
+        trained.choices,
+        findings=list(compress(findings, may_be_named(corpus, keys, channels))),
+        phrases_set_aside=list(compress(aside, may_be_named(corpus, aside, "phrases"))),
+    )
+    return replace(trained, choices=choices)
 
 
 def digest_of(frame: pd.DataFrame) -> str:
