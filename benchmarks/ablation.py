@@ -33,7 +33,6 @@ ROWS = {
     "prognosis": ("catr", ["two_of_four"], "prognosis"),
     "link": ("catr", ["exponential_surface"], "link"),
     "topics": ("catr", ["topics"], "topics"),
-    "undersmoothing": ("econml", ["topics"], "undersmoothing"),
     "encoder": ("catr", MEANING, {"contextual": False, "cache_dir": None}),
     "meaning features": ("catr", MEANING, "meaning"),
     "span selector": ("catr", MEANING, "span gates"),

@@ -19,6 +19,7 @@ from scipy.stats import gmean
 from benchmarks import hosts
 from benchmarks.further_scenarios import FURTHER
 from benchmarks.meaning import MEANING, OTHER_LABELS
+from benchmarks.records import RECORDS
 from benchmarks.scenarios import FIRST_SEED, SCENARIOS, draw_from
 from benchmarks.second_traps import SECOND_TRAPS
 from benchmarks.traps import TRAPS, acic
@@ -29,6 +30,7 @@ BOARDS = {
     "traps": TRAPS,
     "second_traps": SECOND_TRAPS,
     "meaning": MEANING,
+    "records": RECORDS,
     "other_labels": OTHER_LABELS,
 }
 WORLDS = {name: build for board in BOARDS.values() for name, build in board.items()}

@@ -2,17 +2,19 @@
 
 import sys
 from dataclasses import replace
+from itertools import count, islice
 
 import numpy as np
 import pandas as pd
 
 from benchmarks import hosts
 from benchmarks.meaning import MEANING
-from benchmarks.scenarios import DATA, FIRST_SEED, SCENARIOS, draw_from
+from benchmarks.random_studies import draw_study
+from benchmarks.scenarios import DATA, FIRST_SEED, SCENARIOS, corpus, draw_from
 
 
-def _draws(name, count):
-    return (draw_from(SCENARIOS[name](), FIRST_SEED + i) for i in range(count))
+def _draws(name, n_seeds):
+    return (draw_from(SCENARIOS[name](), FIRST_SEED + i) for i in range(n_seeds))
 
 
 def _noisier_when_treated(study, world):
@@ -102,6 +104,32 @@ def trial():
     )
 
 
+def trials():
+    """Our interval's width over a t-test's, where the treatment was drawn at random."""
+
+    def width(frame):
+        by_arm = frame.groupby("t").y
+        estimate = hosts.Analysis(frame, ["text"]).estimate
+        return estimate.get_standard_error() / np.sqrt((by_arm.var() / by_arm.size()).sum())
+
+    for name, outcome in (("clothing", "rating"), ("wine", "points")):
+        table = corpus(name, 4000)
+        coins = (np.random.default_rng(FIRST_SEED + i).integers(2, size=4000) for i in range(10))
+        widths = [width(table[["text"]].assign(t=t, y=table[outcome] + 0.2 * t)) for t in coins]
+        print(f"{name}: {np.mean(widths):.2f} ({min(widths):.2f} to {max(widths):.2f})")
+    posts = pd.read_csv(DATA / "worldnews_trial.csv.gz")
+    posts["y"] = posts.comments_with_links > 0
+    print(f"worldnews_trial: {width(posts[['text', 't', 'y']]):.2f}")
+
+
+def trial_false_alarms():
+    """Rejections at the 5% level, among the random studies that are trials."""
+    studies = (draw_study(seed) for seed in count(FIRST_SEED))
+    randomised = islice((study for study in studies if study.facts["design"] == "trial"), 60)
+    refuted = [hosts.Analysis(s.frame, s.confounders).refute().audit.refuted for s in randomised]
+    print(f"false alarms in trials: {sum(refuted)} of {len(refuted)}")
+
+
 def slope():
     """Coverage of LinearDRLearner's interval for how the effect varies with age."""
     learners = (
@@ -128,6 +156,16 @@ def words():
 
 
 if __name__ == "__main__":
-    studies = false_alarms, power, unread, fine_tuning, trial, slope, words
+    studies = (
+        false_alarms,
+        power,
+        unread,
+        fine_tuning,
+        trial,
+        trials,
+        trial_false_alarms,
+        slope,
+        words,
+    )
     for chosen in sys.argv[1:]:
         {study.__name__: study for study in studies}[chosen]()

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from dowhy_text.stats.variance_components import fit_components
 from econml.dr import LinearDRLearner
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -16,7 +17,6 @@ from scipy.stats import multivariate_normal
 import dowhy_text
 from dowhy_text.datasets import simulate
 from dowhy_text.estimation.likeness import fit_likeness
-from dowhy_text.stats.variance_components import fit_components
 from dowhy_text.text import spans
 from dowhy_text.text.corpus import Corpus
 from dowhy_text.text.encoders import DEFAULT_ENCODER, load_encoder

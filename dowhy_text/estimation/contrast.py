@@ -161,17 +161,29 @@ class Contrast:
             return "the target has fewer than two rows to draw on in one of the arms"
         return None
 
+    def _carried(self, shifts: Array) -> float:
+        """What some shifts of the arms come to in this effect."""
+        assert self.extrapolation is not None
+        shifted = self.extrapolation.with_shifts(shifts)
+        return self._shift(0, shifted).value - self._shift(1, shifted).value
+
+    @property
+    def extrapolated(self) -> float:
+        """The part of the estimate that rests on a trend, and that no row shows."""
+        return 0.0 if self.extrapolation is None else self._carried(self.extrapolation.trends)
+
     @cached_property
     def allowance(self) -> float:
         """The error that does not come from sampling, and so that no resampling shows."""
-        if self.extrapolation is None:
-            return abs(self._left_by_instruments.value)
-        shift = self.score - self.without_extrapolation.score
-        # A shift that came out small by chance must not also look safe.
-        size = np.hypot(shift.value, scores.standard_error(shift.influence, self.fit.study.groups))
-        doubt = self.extrapolation.doubt(float(size))
-        gaps = [self._shift(side, self.extrapolation.disagreement).value for side in (0, 1)]
-        return float(np.linalg.norm([self._left_by_instruments.value, doubt, gaps[0] - gaps[1]]))
+        doubts = [] if self.extrapolation is None else list(self.extrapolation.doubts)
+        return float(np.linalg.norm([self._left_by_instruments.value, *map(self._carried, doubts)]))
+
+    @property
+    def added_variance(self) -> float:
+        """What the interval counts beyond the sampling error of the uncorrected score."""
+        plain = self.without_extrapolation.score.influence
+        whole = self._with_error(self.score, 1.0, self.unseen_event_errors).std_error
+        return whole**2 - scores.standard_error(plain, self.fit.study.groups) ** 2
 
     @property
     def _spread_between_repeats(self) -> float:

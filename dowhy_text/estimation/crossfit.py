@@ -45,6 +45,9 @@ class Recipe(Protocol):
     @property
     def reads(self) -> bool: ...
 
+    @property
+    def extrapolates(self) -> bool: ...
+
     def what_is_read(self) -> str: ...
 
     def prepare(self, sample: Sample, n_jobs: int | None, progress: bool) -> Self:
@@ -110,7 +113,7 @@ class CrossFit:
 
     @cached_property
     def extrapolation(self) -> Extrapolation | None:
-        if np.mean([own.choices.diffuse for own in self.trained]) < 0.5:
+        if self.study.corpus is None or not self.method.extrapolates:
             return None
         with one_blas_thread():
             return extrapolate(self.study.sample, self.predictions)

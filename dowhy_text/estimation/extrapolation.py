@@ -8,30 +8,29 @@ same effect under the fitted models is their bias.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from dowhy_text.arrays import Array
-from dowhy_text.estimation.likeness import fit_likeness, independent_rows
+from dowhy_text.estimation.likeness import Likeness, independent_rows
 from dowhy_text.estimation.nuisances import Predictions
-from dowhy_text.inputs.dose import Between, Dose
-from dowhy_text.inputs.outcome import Outcome
+from dowhy_text.estimation.text_confounding import TextConfounding
+from dowhy_text.inputs.dose import Dose
 from dowhy_text.inputs.sample import OUTLIER, Sample
+from dowhy_text.stats.regression import beyond, orthonormal_basis
 from dowhy_text.stats.scores import Score
-from dowhy_text.stats.variance_components import Components
 
-MIN_ROWS = 200  # with fewer, the trend is lost in noise
 MAX_TABLE_SHARE = 0.02  # of the rows: a wider table enters only through its predictions
-LEAST_CHANCE = 0.5  # of the treatment's unexplained variance, which is taken to be chance
 
 
 @dataclass(frozen=True)
 class Extrapolation:
-    shifts: Array  # by arm: what to add to its effect against the first arm
+    shifts: Array  # by arm: what to add to the outcomes that were not seen, relative to the others
     influence: Array  # rows x arms
-    gaps: Array  # by arm: how far apart the trends put its shift
-    unchecked: float  # the share of the shifts that no pair of documents can check
+    trends: Array  # by arm: the part of its shift that no row shows, and only the trend gives
+    doubts: Array  # independent errors x arms: the SD that each adds to the shifts
     reach: Array  # by row: its bias, in shifts
     calls_for_reading: bool
 
@@ -41,15 +40,29 @@ class Extrapolation:
         mix = weights.sum() * (np.arange(sample.n_arms) == arm) - weights @ sample.indicators
         return Score(float(self.shifts @ mix), self.influence @ mix)
 
-    @property
-    def disagreement(self) -> Extrapolation:
-        """With the gaps for shifts, to carry them to any target."""
-        return replace(self, shifts=self.gaps)
+    def with_shifts(self, shifts: Array) -> Extrapolation:
+        """To carry the trends or the doubts to any target."""
+        return replace(self, shifts=shifts)
 
-    def doubt(self, size: float) -> float:
-        """The unchecked part may be anything from nothing to twice what the trend gives it, and
-        is likeliest in the middle. A sixth of such a range is the usual standard deviation."""
-        return size * self.unchecked / 3
+
+@dataclass(frozen=True)
+class Comparison:
+    """Some rows that lie on one line between two treatments, at 0 and 1."""
+
+    rows: Array
+    position: Array  # by arm
+
+    @classmethod
+    def all_in(cls, sample: Sample) -> Iterator[Comparison]:
+        """Each arm against the largest; or for a dose, its ends, between which all rows lie."""
+        rows = independent_rows(sample)
+        if isinstance(dose := sample.treatment, Dose):
+            yield cls(rows, (dose.centres - dose.centres[0]) / np.ptp(dose.centres))
+            return
+        largest = sample.shares.argmax()
+        for arm in np.delete(np.arange(sample.n_arms), largest):
+            in_either = np.isin(sample.arms[rows], [arm, largest])
+            yield cls(rows[in_either], 1.0 * (np.arange(sample.n_arms) == arm))
 
 
 def _reach(sample: Sample, predictions: Predictions) -> Array:
@@ -64,64 +77,64 @@ def _reach(sample: Sample, predictions: Predictions) -> Array:
     return spread / (np.average(spread, weights=overlap + 1e-9) + 1e-9)
 
 
-def _along_doses(sample: Sample, dose: Dose, predictions: Predictions) -> Extrapolation | None:
-    """The bias in the curve's slope: that of two arms, its ends, between which each row lies."""
-    along = (dose.centres - dose.centres[0]) / np.ptp(dose.centres)
-    ends = Between(np.zeros(len(sample), int), 2, along[dose.arms])
-    level, expected = predictions.adjusted @ sample.shares, predictions.propensity @ along
-    flat = Predictions.plain(np.column_stack([1 - expected, expected]), np.outer(level, [1, 1]))
-    flat = replace(flat, explicit=predictions.explicit, vectors=predictions.vectors)
-    outcome = Outcome(level + sample.residual(predictions.adjusted))
-    if (found := extrapolate(replace(sample, treatment=ends, outcome=outcome), flat)) is None:
+def _fixed_columns(sample: Sample, predictions: Predictions, rows: Array) -> Array:
+    """What the table, the phrases and the numbers explain, which needs no extrapolation."""
+    parts = [predictions.explicit, predictions.instruments]
+    if (table := sample.covariates.table).shape[1] < MAX_TABLE_SHARE * len(rows):
+        parts.append(table)
+    return orthonormal_basis(np.hstack([part[rows] for part in parts]))
+
+
+def _of_comparison(
+    sample: Sample, predictions: Predictions, comparison: Comparison
+) -> Extrapolation | None:
+    rows, position = comparison.rows, comparison.position
+    if not len(rows):
         return None
-    shifts, influence = found.shifts[1] * along, np.outer(found.influence[:, 1], along)
-    return replace(found, shifts=shifts, influence=influence, gaps=found.gaps[1] * along)
+    treatment, predicted = position[sample.arms[rows]], predictions.adjusted[rows]
+    chances = predictions.propensity[rows] * np.isin(np.arange(sample.n_arms), sample.arms[rows])
+    chances /= chances.sum(axis=1, keepdims=True) + 1e-300
+    residual = sample.residual(predictions.adjusted)[rows]
+    residual = residual.clip(-OUTLIER * residual.std(), OUTLIER * residual.std())
+    if isinstance(sample.treatment, Dose):  # the curve itself is taken out, which leaves a line
+        outcome, unexpected = predicted @ sample.shares + residual, residual
+    else:
+        outcome = predicted[np.arange(len(rows)), sample.arms[rows]] + residual
+        unexpected = outcome - (chances * predicted).sum(axis=1)
 
+    fixed = _fixed_columns(sample, predictions, rows)
+    surprise = beyond(fixed, treatment - chances @ position)
+    models_weights = surprise / (surprise @ surprise + 1e-300)
+    models_slope = models_weights @ unexpected
+    vectors = predictions.vectors[rows] if predictions.vectors.size else None
+    likeness = Likeness.of(sample.covariates.take(rows), vectors)
+    confounding = TextConfounding(likeness, fixed, treatment, outcome - models_slope * treatment)
+    if (slope := confounding.slope()) is None:
+        return None
 
-def _slope_weights(trend: Components, arms: Array, chance: Array) -> Array:
-    """Rows x arms: an outcome times these is its slopes between identical documents."""
-    weights = trend.noise_weights(arms)
-    # Where the text all but fixes the treatment, little is left to divide by.
-    root = np.linalg.cholesky(chance.T @ chance / len(arms) + 1e-9 * np.eye(arms.shape[1]))
-    inverse_root = np.linalg.inv(root)
-    values, axes = np.linalg.eigh(inverse_root @ (weights.T @ arms) @ inverse_root.T)
-    return weights @ inverse_root.T @ (axes / values.clip(LEAST_CHANCE)) @ axes.T @ inverse_root
+    influence = np.zeros(len(sample))
+    models_residual = beyond(fixed, unexpected) - models_slope * surprise
+    influence[rows] = slope.influence - models_weights * models_residual
+    return Extrapolation(
+        shifts=(slope.regression + slope.extrapolation) * position,
+        influence=np.outer(len(sample) * (influence - influence.mean()), position),
+        trends=slope.extrapolation * position,
+        doubts=slope.doubt * position[None],
+        reach=_reach(sample, predictions),
+        calls_for_reading=vectors is None and confounding.is_worth_reading(),
+    )
 
 
 def extrapolate(sample: Sample, predictions: Predictions) -> Extrapolation | None:
-    """From held-out predictions. None if the likeness of documents explains nothing."""
-    if isinstance(sample.treatment, Dose):
-        return _along_doses(sample, sample.treatment, predictions)
-    if len(rows := independent_rows(sample)) < MIN_ROWS or sample.n_arms == 1:
+    """From held-out predictions. None if the text tells no rows apart."""
+    found = (_of_comparison(sample, predictions, each) for each in Comparison.all_in(sample))
+    if not (parts := [part for part in found if part is not None]):
         return None
-    some, residual = sample.take(rows), sample.residual(predictions.adjusted)[rows]
-    if not np.ptp(some.y):
-        return None
-    limit = OUTLIER * residual.std()
-    y, residual = some.y - residual + residual.clip(-limit, limit), residual.clip(-limit, limit)
-    arms = some.indicators[:, 1:]
-    chance = arms - (predictions.propensity[:, 1:] + predictions.instruments)[rows]
-    by_models = np.linalg.pinv(chance).T
-    expected = (predictions.propensity * predictions.adjusted).sum(axis=1)[rows]
-    slopes = (y - expected) @ by_models
-
-    table = some.covariates.table
-    fixed = [table[:, : len(table.T) * (len(table.T) < MAX_TABLE_SHARE * len(rows))]]
-    fixed += [predictions.explicit[rows], predictions.instruments[rows]]
-    vectors = predictions.vectors[rows] if predictions.vectors.size else None
-    y = y - arms @ slopes
-    likeness = fit_likeness(some, vectors, np.hstack(fixed), y / y.std())
-    if not likeness.matters:
-        return None
-    trends = likeness.trends
-    by_each = [_slope_weights(trend, arms, chance) for trend in trends]
-    by_trend = np.mean(by_each, axis=0)
-    shifts, gaps = y @ by_trend, y @ (by_each[-1] - by_each[0])
-    influence = np.zeros((len(sample), sample.n_arms))
-    influence[rows, 1:] = (
-        len(sample) * (by_trend - by_models) * (residual - chance @ shifts)[:, None]
+    return Extrapolation(
+        shifts=np.sum([part.shifts for part in parts], axis=0),
+        influence=np.sum([part.influence for part in parts], axis=0),
+        trends=np.sum([part.trends for part in parts], axis=0),
+        doubts=np.vstack([part.doubts for part in parts]),
+        reach=parts[0].reach,
+        calls_for_reading=any(part.calls_for_reading for part in parts),
     )
-    influence -= influence.mean(axis=0)
-    doubts = np.r_[0, gaps], trends[0].unchecked_share()
-    reach = _reach(sample, predictions)
-    return Extrapolation(np.r_[0, shifts], influence, *doubts, reach, likeness.goes_beyond_topics)

@@ -24,7 +24,7 @@ class Predictions:
 
     propensity: Array  # rows x arms
     outcome: Array  # rows x arms: the best prediction
-    correction: Array  # rows x arms: noisy, but undoes the bias that shrinkage would leave
+    correction: Array  # rows x arms: what only an effect needs, such as what was set aside
     contributions: dict[str, Array]  # what each source adds to a row's outcome
     representation: Array  # rows x any: the space in which to match
     instruments: Array  # rows x arms but the first: the pull of what was set aside, on each
@@ -108,7 +108,6 @@ class Choices:
     phrases_set_aside: list[str] = field(default_factory=list)  # these predict only the treatment
     columns_set_aside: list[int] = field(default_factory=list)  # places in the table
     learners: list[str] = field(default_factory=list)  # those that held-out loss gave a share
-    diffuse: bool = False  # whether the text seems to hold more than the phrases
     held_out: Array | None = None  # with one arm: each training row's left-out prediction
 
 

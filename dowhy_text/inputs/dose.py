@@ -50,20 +50,6 @@ class Dose(Treatment):
         return (self.values - propensity @ self.centres)[:, None]
 
 
-@dataclass(frozen=True)
-class Between(Treatment):
-    """Rows that lie part of the way from one arm to another."""
-
-    share: Array
-
-    def take(self, rows: Array) -> Between:
-        return replace(self, arms=self.arms[rows], share=self.share[rows])
-
-    @property
-    def indicators(self) -> Array:
-        return np.column_stack([1 - self.share, self.share])
-
-
 @stored("doses")
 @dataclass(frozen=True)
 class Doses(Arms):

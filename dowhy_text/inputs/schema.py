@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
@@ -46,17 +46,6 @@ class Schema:
     @property
     def columns(self) -> list[Hashable]:
         return [*self.text, *(column.name for column in self.table.columns)]
-
-    def renamed(self, names: list[Hashable]) -> Schema:
-        """For a schema whose columns are positions: the same with `names` for them."""
-        name_of: dict[Hashable, Hashable] = dict(enumerate(names))
-        columns = [replace(column, name=name_of[column.name]) for column in self.table.columns]
-        return Schema(
-            [name_of[position] for position in self.text],
-            Table(columns),
-            self.reading,
-            self.subject,
-        )
 
     def covariates(
         self, frame: pd.DataFrame, known: Corpus | None = None, subjects: Array | None = None

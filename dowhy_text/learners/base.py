@@ -59,11 +59,6 @@ class Linear:
         total = design.products(self.terms) @ self.coef
         return sum((design[name] @ coef for name, coef in self.blocks.items()), total)
 
-    def times(self, factor: float) -> Linear:
-        return Linear(
-            self.terms, factor * self.coef, {k: factor * v for k, v in self.blocks.items()}
-        )
-
     @property
     def columns(self) -> set[str]:
         return {*self.blocks, *(name for term in self.terms for name in term)}

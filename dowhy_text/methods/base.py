@@ -22,7 +22,7 @@ from dowhy_text.learners.own import check_learner
 from dowhy_text.methods.dose import train_dose
 from dowhy_text.methods.incomplete import train_incomplete
 from dowhy_text.methods.pipeline import Settings, prepare_channels
-from dowhy_text.methods.probe import left_by_phrases
+from dowhy_text.methods.probe import is_worth_reading
 from dowhy_text.options import check_choice, check_integer
 from dowhy_text.parallel import MAX_THREADS
 from dowhy_text.stats.scores import bootstrap_error
@@ -45,8 +45,6 @@ TextColumns = Hashable | Sequence[Hashable]
 class Method(BaseEstimator):
     # The private seam through which benchmarks and tests leave stages out, by name.
     _switched_off: ClassVar[frozenset[str]] = frozenset()
-
-    _nothing_left = False  # whether `prepare` found that the phrases hold all there is
 
     text: TextColumns
     encoder: str | os.PathLike[str]
@@ -71,6 +69,11 @@ class Method(BaseEstimator):
             self.fine_tune or self.contextual not in (False, "auto")
         )
 
+    @property
+    def extrapolates(self) -> bool:
+        """Whether the bias that prediction leaves is estimated. The papers do not."""
+        return self.preset is None and "extrapolation" not in self._switched_off
+
     def what_is_read(self) -> str:
         if self.preset is not None:
             return ""
@@ -80,8 +83,9 @@ class Method(BaseEstimator):
         return f"words, phrases and numbers; and whole documents, by {os.fspath(self.encoder)}{how}"
 
     def settings(self) -> Settings:
-        off = self._switched_off | ({"extrapolation"} if self._nothing_left else set())
-        return Settings(off, learner=self.learner, reads=self.reads, fine_tune=self.fine_tune)
+        return Settings(
+            self._switched_off, learner=self.learner, reads=self.reads, fine_tune=self.fine_tune
+        )
 
     def validate(self) -> None:
         check_choice("preset", self.preset, (None, "paper"))
@@ -152,9 +156,7 @@ class Method(BaseEstimator):
         prepare_channels(corpus, Settings(self._switched_off))
         with one_blas_thread():
             if self.contextual == "auto" and not self.reads and corpus.can_be_read:
-                left = left_by_phrases(sample, self._switched_off)
-                settled.contextual = left is not None and left.is_worth_reading
-                settled._nothing_left = left is None or not (left.matters or settled.reads)
+                settled.contextual = is_worth_reading(sample, self._switched_off)
         if settled.reads:
             corpus.spans.encode_all(n_jobs, progress)
             prepare_channels(corpus, settled.settings())

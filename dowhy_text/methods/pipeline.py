@@ -22,7 +22,6 @@ from dowhy_text.estimation.nuisances import Choices, Predictions
 from dowhy_text.inputs.sample import Covariates, Sample
 from dowhy_text.learners.base import Attempt, Predictor, Target
 from dowhy_text.learners.blend import combine, learners_in
-from dowhy_text.learners.correction import fit_correction
 from dowhy_text.learners.flexible import inner_folds
 from dowhy_text.learners.linear import LinearOutcome
 from dowhy_text.learners.offered import LEARNERS
@@ -31,7 +30,6 @@ from dowhy_text.learners.prognosis import PROGNOSIS, prognosis, with_prognosis
 from dowhy_text.learners.set_aside import SetAside, fit_set_aside
 from dowhy_text.learners.stack import FROM_WORDS, Stack, stacked
 from dowhy_text.parallel import side_by_side
-from dowhy_text.selection.diffuse import is_diffuse
 from dowhy_text.selection.search import Search
 from dowhy_text.selection.select import Selection, select
 from dowhy_text.stored import stored
@@ -70,7 +68,7 @@ class Pipeline:
     limits: dict[str, tuple[float, float]]  # columns are not extrapolated beyond these
     outcome: Predictor
     propensity: Predictor
-    correction: Predictor | None
+    correction: Predictor | None  # only in saved models, where it undoes a ridge's shrinkage
     set_aside: SetAside | None = None
     outcome_range: tuple[float, float] = (-np.inf, np.inf)
 
@@ -163,23 +161,15 @@ def train_pipeline(
         return combine(fits + own_fits(settings.learner, target), selection, target)
 
     off, (selection, channels) = settings.off, select_columns(sample, settings, device, rng)
-    attempt, correction = learn("outcome", selection), None
-    if "undersmoothing" not in off and not settings.fine_tune:  # which leaves the ridge little
-        residual = sample.residual(attempt.predictor.predict(selection.model.design))
-        correction = fit_correction(selection, residual)
-    diffuse = "extrapolation" not in off and (
-        settings.reads or is_diffuse(selection.model, selection.partial)
-    )
-    read = told = selection
+    attempt, for_treatment = learn("outcome", selection), selection
+    design = selection.model.design
     if settings.reads and "span gates" not in off:
-        read, attempt, gates = _with_spans(selection, attempt, settings, device, rng)
-        assert isinstance(attempt.predictor, Stack)
-        told, channels = read, [*channels, gates]
-        correction = correction and correction.times(max(1 + attempt.predictor.words_slope, 0))
+        for_treatment, attempt, gates = _with_spans(selection, attempt, settings, device, rng)
+        design, channels = for_treatment.model.design, [*channels, gates]
     elif "prognosis" not in off and not isinstance(attempt.predictor, LinearOutcome):
-        told = with_prognosis(selection, attempt)
-    outcome, design = attempt.predictor, read.model.design
-    propensity = learn("treatment", told).predictor
+        for_treatment = with_prognosis(selection, attempt)
+    outcome = attempt.predictor
+    propensity = learn("treatment", for_treatment).predictor
 
     set_aside, aside = None, selection.instrument_phrases
     if selection.instruments:
@@ -188,16 +178,14 @@ def train_pipeline(
             channels, design = [*channels, aside], design | aside.transform(sample.covariates)
         set_aside = fit_set_aside(selection, design, sample.residual(outcome.predict(design)))
 
-    parts = outcome, propensity, correction, set_aside and set_aside.pull
+    parts = outcome, propensity, set_aside and set_aside.pull
     used = {name for own in parts if own for name in own.columns} - {PROGNOSIS}
     needed = {design.columns[name].channel for name in used}
     channels = [channel.keeping(used) for channel in channels if channel.name in needed]
     span = float(sample.y.min()), float(sample.y.max())
-    pipeline = Pipeline(
-        channels, _limits(design, used), outcome, propensity, correction, set_aside, span
-    )
+    pipeline = Pipeline(channels, _limits(design, used), outcome, propensity, None, set_aside, span)
     held_out = attempt.held_out if sample.n_arms == 1 else None
-    return pipeline, replace(_choices(selection, pipeline), diffuse=diffuse, held_out=held_out)
+    return pipeline, replace(_choices(selection, pipeline), held_out=held_out)
 
 
 def _limits(design: Design, used: set[str]) -> dict[str, tuple[float, float]]:

@@ -6,17 +6,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from dowhy_text.channels.design import Role
-from dowhy_text.estimation.extrapolation import MIN_ROWS
-from dowhy_text.estimation.likeness import Likeness, fit_likeness, independent_rows
+from dowhy_text.arrays import Array
+from dowhy_text.estimation.extrapolation import Comparison
+from dowhy_text.estimation.likeness import Likeness, independent_rows
+from dowhy_text.estimation.text_confounding import TextConfounding
 from dowhy_text.inputs.dose import Dose
 from dowhy_text.inputs.incomplete import Survival, recorded
 from dowhy_text.inputs.sample import Sample
 from dowhy_text.inputs.treatment import Treatment
 from dowhy_text.methods.pipeline import Settings, select_columns
 from dowhy_text.methods.survival import with_martingale
-from dowhy_text.selection.diffuse import is_diffuse
+from dowhy_text.stats.regression import orthonormal_basis
 
+MIN_ROWS = 200  # fewer cannot train a selector on what the encoder reads
 MAX_ROWS = 12_000  # what these cannot show is too slight to be worth the encoder's time
 
 
@@ -29,20 +31,24 @@ def _plain(sample: Sample) -> Sample:
     return recorded(sample)
 
 
-def left_by_phrases(sample: Sample, off: frozenset[str]) -> Likeness | None:
-    """None if there is no sign of anything."""
-    sample = _plain(sample)
+def is_worth_reading(sample: Sample, off: frozenset[str]) -> bool:
+    sample, rng = _plain(sample), np.random.default_rng(0)
     if len(rows := independent_rows(sample, MAX_ROWS)) < MIN_ROWS:
-        return None
+        return False
     sample = sample.take(rows).standardised()[0]
-    settings = Settings(off | {"selector", "instruments"})
-    selection = select_columns(sample, settings, None, np.random.default_rng(0))[0]
-    if not is_diffuse(model := selection.model, selection.partial):
-        return None
-    outcome = model.outcome
-    of_arms = [j for j, term in enumerate(outcome.terms) if model.has_arm(term)]
-    y = model.sample.y - outcome.matrix[:, of_arms] @ outcome.coef[of_arms, 0]
-    # Concepts that are only the visible part of what is diffuse count towards it.
-    visible = set(model.design.named(Role.CONCEPT) if selection.partial else [])
-    fixed = [term for term in model.treatment.terms if not visible.intersection(term)]
-    return fit_likeness(sample, None, model.design.products(fixed), y, quick=True)
+    selection = select_columns(sample, Settings(off | {"selector", "instruments"}), None, rng)[0]
+    selected = selection.model.treatment.matrix
+
+    def confounding(rows: Array, treatment: Array) -> TextConfounding:
+        likeness = Likeness.of(sample.covariates.take(rows))
+        return TextConfounding(
+            likeness, orthonormal_basis(selected[rows]), treatment, sample.y[rows]
+        )
+
+    if sample.n_arms == 1:  # noise stands in for the treatment
+        alone = confounding(np.arange(len(sample)), rng.normal(size=len(sample)))
+        return alone.is_worth_reading(for_prediction=True)
+    return any(
+        confounding(each.rows, each.position[sample.arms[each.rows]]).is_worth_reading()
+        for each in Comparison.all_in(sample)
+    )

@@ -29,7 +29,7 @@ LEAST_FOLLOWED = 0.025  # no row stands for more than 40 that were censored
 # The prior variance of a log hazard, shared among its columns; and of an arm's departure from it.
 SHARED_VARIANCE, DEPARTURE_VARIANCE = 4.0, 1.0
 # Only the columns that selection finds are wanted here. The final fit has all of these stages.
-_UNWANTED = {"selector", "instruments", "undersmoothing", "extrapolation", "prognosis"} | (
+_UNWANTED = {"selector", "instruments", "prognosis"} | (
     {own.name for own in LEARNERS} - {"linear", "logistic"}
 )
 

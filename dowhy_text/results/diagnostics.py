@@ -15,6 +15,7 @@ from dowhy_text.arrays import Array
 from dowhy_text.estimation.contrast import Contrast
 from dowhy_text.estimation.identification import never_seen, not_identified, share_unseen
 from dowhy_text.options import check_choice
+from dowhy_text.results.common_phrases import CommonPhrases
 from dowhy_text.results.giveaways import (
     describe_giveaways,
     describe_never_treated,
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 EXTREME = 0.03
-N_WORDS = 20
+N_WORDS, N_UNBALANCED = 20, 8
 # Below the first effective size, an arm's mean is too far from normal for the interval. Below
 # the second it is only thin, which needs saying if the number of rows suggests otherwise.
 TINY_ARM, THIN_ARM, THIN_SHARE = 30, 100, 0.1
@@ -124,14 +125,42 @@ class Diagnostics:
         return self._balance(covariates.table, pd.Index(covariates.names, name="column"))
 
     @cached_property
+    def _common_phrases(self) -> CommonPhrases:
+        return CommonPhrases(self._study, self._contrast.weights)
+
+    @cached_property
+    def phrase_balance(self) -> pd.DataFrame:
+        """Standardised mean differences of every common phrase, selected or not.
+
+        The worst after weighting come first. `beyond_chance` marks those that still differ, at a
+        false discovery rate of 5%. A phrase is common if 1% of the rows have it, and 20 groups.
+        """
+        phrases = self._common_phrases
+        table = self._balance(phrases.present, pd.Index(phrases.labels(), name="phrase"))
+        table["documents"] = phrases.present.sum(axis=0).astype(int)
+        table["beyond_chance"] = phrases.beyond_chance
+        return table.iloc[np.argsort(-np.abs(phrases.z_scores), kind="stable")]
+
+    def _with_unbalanced(self, keys: pd.Index) -> list[str]:
+        """The top phrases alone would look balanced, as they are what the weights were made for."""
+        return list(dict.fromkeys([*keys, *self._common_phrases.worst(N_UNBALANCED)]))
+
+    def _balance_of_phrases(self, keys: list[str]) -> pd.DataFrame:
+        if (corpus := self._study.corpus) is None or not keys:
+            return self._balance(np.zeros((len(self._in_arm), 0)), pd.Index([], name="phrase"))
+        labels = pd.Index([corpus.label(key) for key in keys], name="phrase")
+        return self._balance(rows_with(self._study, keys).toarray(), labels)
+
+    @cached_property
     def word_balance(self) -> pd.DataFrame:
-        """Standardised mean differences of the top phrases."""
-        return self._balance(self._top_phrases, pd.Index(self._rationale.notable(N_WORDS).phrase))
+        """Standardised mean differences of the top phrases, and of the worst of the others."""
+        keys = self._with_unbalanced(self._rationale.notable(N_WORDS).index)
+        return self._balance_of_phrases(keys)
 
     @cached_property
     def table_one(self) -> pd.DataFrame:
-        """The columns and top phrases by arm, before and after weighting, in their own units."""
-        keys = self._rationale.notable(N_WORDS, consistent=True).index.tolist()
+        """The columns and phrases by arm, before and after weighting, in their own units."""
+        keys = self._with_unbalanced(self._rationale.notable(N_WORDS, consistent=True).index)
         return table_one(self._study, keys, self._before, self._contrast.weights)
 
     @cached_property
@@ -229,7 +258,8 @@ class Diagnostics:
 
     def _imbalance(self, quote: bool) -> list[str]:
         """Differences after weighting that are both large and beyond chance."""
-        after = pd.concat([self.balance.after, self.word_balance.after]).abs()
+        top = self._balance_of_phrases(self._rationale.notable(N_WORDS).index.tolist())
+        after = pd.concat([self.balance.after, top.after]).abs()
         values = [*self._study.sample.covariates.table.T, *self._top_phrases.T]
         # Instruments are left unbalanced on purpose.
         large = (after > IMBALANCE) & ~after.index.isin(self._rationale.columns_set_aside)
@@ -275,14 +305,14 @@ class Diagnostics:
                 "its interval is infinite. Choose target_units that span several groups."
             )
         shown, plain = contrast.inference, contrast.without_extrapolation.inference
-        if abs(shown.value - plain.value) > plain.std_error:
+        if abs(contrast.extrapolated) > plain.std_error:
             low, high = plain.interval()
             found.append(
                 "The estimate rests on extrapolation. The text says more about the outcome than "
                 "the models could learn from these rows, so the bias that they leave was estimated "
                 f"and removed. With that, the effect is {shown.value:.3g}. Without it, it is "
                 f"{plain.value:.3g} ({100 * self.level:g}% interval {low:.3g} to {high:.3g}), "
-                "which is probably biased."
+                "which leaves that bias in."
             )
         if contrast.left_out.any():
             found.append(
@@ -290,6 +320,15 @@ class Diagnostics:
                 f"estimate is the effect on the other {np.count_nonzero(contrast.members):,}."
             )
         return found
+
+    def phrase_summary(self) -> str:
+        """The balance over all common phrases, in a sentence; empty if there are none."""
+        if not len(unbalanced := self._common_phrases.beyond_chance):
+            return ""
+        return (
+            f"After weighting, {unbalanced.sum() or 'none'} of {len(unbalanced):,} common phrases, "
+            "selected or not, differ between the arms by more than chance"
+        )
 
     def plot(self, kind: str = "overlap") -> Figure:
         """One of "overlap", "weights", "balance", "estimators", "fit" and "stability"."""

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from dowhy_text.arrays import Array, Sparse, presence
 from dowhy_text.channels.numbers import quantity_values
 from dowhy_text.estimation.study import Study
+from dowhy_text.stats.hsic import phrase_z
 from dowhy_text.text.corpus import Corpus
 from dowhy_text.text.keys import NUMBER, split_key
 
@@ -20,6 +21,7 @@ MIN_DOCUMENTS = 3  # a rarer word could identify someone
 # of the small-cell limits in common use for health statistics. It never names one group's word.
 MIN_UNSELECTED, MIN_SELECTED = 20, 2
 UNSELECTED_CHANNELS = ("document", "context")
+CHANCE_WORDS = 0.2  # expected among all the words of a corpus that means nothing, at most
 SAME_ROWS = 0.8  # the overlap at which two phrases are taken to say the same thing
 ROOM = 2.0  # times its share of the adjustment: the share of a summary's rows that a channel gets
 
@@ -96,6 +98,17 @@ def describe(study: Study, pair: tuple[int, int], keys: Sequence[str]) -> pd.Dat
         outcome,
     ]
     return pd.DataFrame(dict(zip(names, columns, strict=True)))
+
+
+def are_beyond_chance(study: Study, pair: tuple[int, int], keys: Sequence[str]) -> Array:
+    """Whether each phrase goes with treatment or outcome more than any word would by chance."""
+    if study.corpus is None or not keys:
+        return np.zeros(len(keys), bool)
+    sample, present = study.sample, rows_with(study, keys)
+    links = sample.treatment.sides(pair) @ [1, -1], sample.crude_residuals[:, 0]
+    squares = sum(phrase_z(present, link, study.groups) ** 2 for link in links)
+    # Two squared z-scores pass 2 log k once in k tries.
+    return np.asarray(squares > 2 * np.log(len(study.corpus.words) / CHANCE_WORDS))
 
 
 def without_echoes(present: Sparse, ranked: Array, words: Array, limit: int) -> list[int]:

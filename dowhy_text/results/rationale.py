@@ -19,6 +19,7 @@ from dowhy_text.results.adjustment import WEIGHTING, adjustment_by_channel
 from dowhy_text.results.passages import passages, span_shades
 from dowhy_text.results.phrase_tables import (
     MIN_DOCUMENTS,
+    are_beyond_chance,
     describe,
     in_proportion,
     leading,
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
 
 N_DOCUMENT_WORDS = 100
 CONSISTENT = 0.4  # the share of folds that must use a phrase for summaries to name it
+MOST_FOLDS = 0.5  # a phrase that no more of them use needs evidence of its own to be listed
 NEGLIGIBLE = 0.05  # of the top phrase's importance
 LARGEST_SHARE = 2.0  # beyond it the channels all but cancel, and amounts say more than shares
 BLACKED_OUT = "███"  # in place of an excluded word
@@ -110,6 +112,11 @@ class Rationale:
         )
         table.loc[table.key.isin(self._included), ["channel", "gate", "folds"]] = "included", 1, 1
         table = table.loc[[corpus is not None and corpus.knows(key) for key in table.key]]
+        # One fold can select a word by chance, and some word always goes most with a channel.
+        kept = (table.channel != "document") & (table.folds > MOST_FOLDS)
+        doubtful = table.key[~kept].tolist()
+        kept[~kept] = are_beyond_chance(self._study, self._pair, doubtful)
+        table = table[kept]
         described = describe(self._study, self._pair, table.key.tolist()).set_index(table.key)
         table = described.join(table.set_index("key"))
         order = ["phrase", "importance", "channel", "gate", "folds", *described.columns[1:]]

@@ -139,6 +139,7 @@ class Result(Scales):
         lines += [*self._scale_lines(), ""]
         lines += [f"{name}: {fact}" for name, fact in self.design().items()]
         lines += [self.rationale.summary(), repr(self.diagnostics)]
+        lines += filter(None, [self.diagnostics.phrase_summary()])
         lines += [f"! {concern}" for concern in self.diagnostics.concerns()]
         return "\n".join(lines)
 

@@ -11,7 +11,6 @@ from dowhy_text.channels.design import Design
 from dowhy_text.channels.phrases import HiddenGates, Instruments, Phrases
 from dowhy_text.inputs.sample import Sample
 from dowhy_text.selection.candidates import Candidates
-from dowhy_text.selection.diffuse import is_partial
 from dowhy_text.selection.exceptions import find_exceptions
 from dowhy_text.selection.instruments import find_instruments, suspect_columns, without
 from dowhy_text.selection.joint_model import JointModel
@@ -30,7 +29,6 @@ class Selection:
         None  # the channel that makes those of them that are concepts
     )
     phrases_set_aside: list[str] = field(default_factory=list)  # keys
-    partial: bool = False  # whether the concepts seem to be only the visible part of something
 
 
 def _as_found(search: Search, names: list[str], kind: type[Phrases] = Phrases) -> Phrases:
@@ -98,4 +96,4 @@ def select(
     concepts = [name for name in instruments if name in search.concepts]
     aside = _as_found(search, concepts, Instruments) if concepts else None
     gone = _missing(full, model)
-    return Selection(model, full, phrases, gone, aside, _keys(search, concepts), is_partial(search))
+    return Selection(model, full, phrases, gone, aside, _keys(search, concepts))

@@ -21,12 +21,14 @@ def bessel_factor(shares: Array) -> Array:
     return 1 / np.where(freedom > 1e-12, freedom, np.nan)
 
 
-def standardised_differences(values: Array, arms: Array, weights: Array) -> Array:
+def standardised_differences(values: Array | Sparse, arms: Array, weights: Array) -> Array:
     """Columns x 2: the two arms' difference in means over the pooled SD, unweighted and weighted.
 
-    `arms` and `weights` are rows x 2: the treated arm, then the control.
+    `arms` and `weights` are rows x 2: the treated arm, then the control. Sparse `values` are
+    indicators.
     """
-    if (compared := arms.any(axis=1)).any():  # from 0 to 1, so that units and origin cannot matter
+    if (compared := arms.any(axis=1)).any() and isinstance(values, np.ndarray):
+        # From 0 to 1, so that units and origin cannot matter.
         inside = values[compared].astype(float)
         least, most = inside.min(axis=0), inside.max(axis=0)
         values = (values - least) / np.where(most > least, most - least, 1)

@@ -5,10 +5,21 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve, solve_triangular
+from scipy.linalg import cho_factor, cho_solve, orth, solve_triangular
 from scipy.special import expit
 
 from dowhy_text.arrays import Array, tally
+
+
+def orthonormal_basis(columns: Array) -> Array:
+    """Orthonormal columns that span these and a constant."""
+    columns = np.column_stack([np.ones(len(columns)), columns])
+    return orth(columns / (np.linalg.norm(columns, axis=0) + 1e-300), 1e-5)
+
+
+def beyond(basis: Array, values: Array) -> Array:
+    """What a regression on orthonormal columns leaves of some values."""
+    return values - basis @ (basis.T @ values)
 
 
 def _with_unit_mates(features: Array, values: Array, units: Array) -> tuple[Array, Array]:

@@ -136,8 +136,8 @@ def explain(
     outcome = _column(Y, frame, "Y")
     if getattr(learner, "discrete_outcome", False):
         outcome = outcome == np.unique(outcome)[-1]
-    method = copy.copy(first.method_)
-    method.text = [frame.columns[place] for place in first.joint_.schema.text] or None
+    text = [frame.columns[place] for place in first.joint_.schema.text]
+    method = copy.copy(first.method_).set_params(text=text or None)
     study = read_study(
         frame,
         _column(T, frame, "T"),

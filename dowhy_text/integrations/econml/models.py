@@ -317,7 +317,7 @@ def _joint(study: Study, partner: PropensityModel, trained: Trained) -> Joint:
 
 
 def _fold_digest(frame: pd.DataFrame, treatment: pd.Series, y: Any) -> str:
-    outcome = outcome_numbers(pd.Series(np.ravel(y), name="Y"))
+    outcome = outcome_numbers(pd.Series(np.ravel(y), name="Y"), check_codes=False)
     return digest_of(frame.assign(T=treatment.to_numpy(), Y=outcome))
 
 

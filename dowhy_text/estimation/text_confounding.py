@@ -1,0 +1,107 @@
+"""What the text may still hold of one treatment and one outcome, beyond some fixed columns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.special import expit
+
+from dowhy_text.arrays import Array
+from dowhy_text.estimation.likeness import Likeness
+from dowhy_text.stats.regression import beyond
+from dowhy_text.stats.slope_posterior import SlopePosterior, settled_posterior
+from dowhy_text.stats.spectrum import Kernel, spectra_of
+
+# Where a treatment follows a trait that the words only hint at, such as an opinion, the trend finds
+# about half of the bias. Where it follows the words themselves, the trend goes a little too far.
+STRETCH_FOR_WORDING, STRETCH_FOR_MEANING = 0.85, 2.0
+MEANING_IF_UNREAD = 0.5  # the chance of the first, if the encoder has not been run to tell
+CLEAR_NATS = 4.0  # the evidence between two kernels varies by about this with the random columns
+UNCHECKED = 0.5  # of the extrapolation: its SD for being one, so its 95% range starts at nothing
+DECISIVE_NATS = 5.0  # odds of 150 to 1
+# The encoder runs if the two signals, were they one and unadjusted, would bias the effect by this
+# many standard errors. About half of the simulated studies pass it.
+WORTH_READING = 1.5
+
+
+def _stretched(slope: SlopePosterior, chance_of_meaning: float) -> SlopePosterior:
+    """Allow for the last of the trend, which no pair of documents can check."""
+    stretch = STRETCH_FOR_WORDING + chance_of_meaning * (STRETCH_FOR_MEANING - STRETCH_FOR_WORDING)
+    doubt = stretch * np.hypot(slope.doubt, UNCHECKED * slope.extrapolation)
+    return replace(slope, extrapolation=stretch * slope.extrapolation, doubt=float(doubt))
+
+
+def _mixture(first: SlopePosterior, second: SlopePosterior, chance: float) -> SlopePosterior:
+    """`chance` is that of the second."""
+    gap = second.slope - first.slope
+    variance = (1 - chance) * first.doubt**2 + chance * second.doubt**2
+    return replace(
+        first,
+        regression=first.regression + chance * (second.regression - first.regression),
+        influence=first.influence + chance * (second.influence - first.influence),
+        extrapolation=first.extrapolation + chance * (second.extrapolation - first.extrapolation),
+        doubt=float(np.sqrt(variance + chance * (1 - chance) * gap**2)),
+    )
+
+
+@dataclass(frozen=True)
+class TextConfounding:
+    likeness: Likeness
+    fixed: Array  # orthonormal columns
+    treatment: Array
+    outcome: Array
+
+    def _posterior(self, kernel: Kernel | None) -> SlopePosterior | None:
+        given = np.column_stack([self.treatment, self.outcome])
+        columns = beyond(self.fixed, given)
+        # With nothing left of either, there is no slope to find.
+        left = np.linalg.svd(columns / (np.linalg.norm(given, axis=0) + 1e-300), compute_uv=False)
+        if kernel is None or left.min() < 1e-7:
+            return None
+        return settled_posterior(spectra_of(kernel, self.likeness.blocks, self.fixed, columns))
+
+    @cached_property
+    def by_topics(self) -> SlopePosterior | None:
+        return self._posterior(self.likeness.topics)
+
+    @cached_property
+    def by_mostly_topics(self) -> SlopePosterior | None:
+        return self._posterior(self.likeness.mostly_topics)
+
+    @cached_property
+    def by_wording(self) -> SlopePosterior | None:
+        return self._posterior(self.likeness.wording)
+
+    def _chance_that_topics_suffice(self, margin: float = 0.0) -> float:
+        """They must fit better than the wording, by a `margin` of nats. A strong label is mostly
+        topics too, so a little wording beside them must also not fit decisively better."""
+        topics, wording = self.by_topics, self.by_wording
+        if topics is None or wording is None:
+            return 0.0
+        with_words = self.by_mostly_topics or wording
+        against = wording.evidence + margin, with_words.evidence - DECISIVE_NATS
+        return float(expit(topics.evidence - max(against)))
+
+    def slope(self) -> SlopePosterior | None:
+        """Of the outcome on the treatment, between identical documents. None if all are alike."""
+        if (by_wording := self.by_wording) is None:
+            return None
+        if (by_meaning := self._posterior(self.likeness.meaning)) is not None:
+            nats = by_meaning.treatment_evidence - by_wording.treatment_evidence
+            return _stretched(by_meaning, expit(nats / CLEAR_NATS))
+        unread = _stretched(by_wording, MEANING_IF_UNREAD)
+        if self.by_topics is None:
+            return unread
+        by_topics = _stretched(self.by_topics, chance_of_meaning=0)
+        return _mixture(unread, by_topics, self._chance_that_topics_suffice())
+
+    def is_worth_reading(self, for_prediction: bool = False) -> bool:
+        """With the encoder. `for_prediction` judges by the outcome alone."""
+        if (found := self.by_wording) is None:
+            return False
+        other_share = found.outcome_share if for_prediction else found.treatment_share
+        if np.sqrt(found.outcome_share * other_share * len(self.outcome)) < WORTH_READING:
+            return False
+        return self._chance_that_topics_suffice(margin=DECISIVE_NATS) < 0.5
