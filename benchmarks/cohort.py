@@ -56,7 +56,7 @@ def _sentences(specialties: str) -> list[str]:
 
 @cache
 def patients() -> pd.DataFrame:
-    """`frail`, `drinks` and `burden` are only in the text. The last is the share of grave sentences."""
+    """`frail`, `drinks` and `burden`, the share of grave sentences, are only in the text."""
     rng = np.random.default_rng(1)
     pools = (
         _sentences("Office|Dermat|ENT|Ophth|Podiatry|Allergy|Sleep"),
@@ -74,7 +74,8 @@ def patients() -> pd.DataFrame:
         social = [
             rng.choice(SAID[n][1 - table[n][i]]) for n in SAID if table[n][i] or rng.random() < 0.4
         ]
-        return f"HPI: {' '.join(story)}\nSOCIAL: {' '.join(social) or 'Reviewed.'}\nFall precautions reviewed."
+        history, habits = " ".join(story), " ".join(social) or "Reviewed."
+        return f"HPI: {history}\nSOCIAL: {habits}\nFall precautions reviewed."
 
     burden = grave.mean(axis=1)
     return table.assign(
@@ -83,8 +84,11 @@ def patients() -> pd.DataFrame:
 
 
 def draw_cohort(seed: int) -> pd.DataFrame:
-    """`y` is a bleed, and treatment cannot affect `control`. `status` is 0 for censored, 1 for a bleed
-    and 2 for death, at `time`. `attrs["incidence"]` has each arm's true risk of a bleed by the horizon."""
+    """`y` is a bleed, and treatment cannot affect `control`.
+
+    `status` is 0 for censored, 1 for a bleed and 2 for death, at `time`. `attrs["incidence"]` has
+    each arm's true risk of a bleed by the horizon.
+    """
     rng, p = np.random.default_rng([seed, 2027, 2]), patients()
     level = 0.03 * (p.age - 75) + 0.45 * p.kidney + 0.2 * p.heart_failure + 0.5 * p.prior_bleed
     level = level + 0.7 * p.frail + 0.6 * p.drinks + 0.35 * p.burden

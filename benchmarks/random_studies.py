@@ -146,7 +146,7 @@ def _with_mean(logit: Floats, mean: float) -> Floats:
 def draw_study(
     seed: int, sources: Mapping[str, Source] = SOURCES, hidden: bool = False, varying: bool = False
 ) -> RandomStudy:
-    """With `varying`, the study is large, its outcome continuous, and its effect varies with a label."""
+    """With `varying`, the study is large, and its effect on a number varies with a label."""
     rng = np.random.default_rng([seed, 2027, 1])
     source = sources[name := str(rng.choice(list(sources)))]
     rows = rng.choice([800, 2000, 4000], p=[0.2, 0.4, 0.4])

@@ -87,7 +87,8 @@ def long_sections() -> World:
 
     def note(i: int, k: int) -> str:
         history = prose(rng, 22, word * (rng.random() < 0.4))
-        return f"History:\n{history}\nAssessment:\n{prose(rng, 5, word * int(counts[i] and k == place[i]))}"
+        assessment = prose(rng, 5, word * int(counts[i] and k == place[i]))
+        return f"History:\n{history}\nAssessment:\n{assessment}"
 
     return collected(
         [(i, 300 - 25 * k, note(i, k)) for i, k in np.ndindex(PATIENTS, 10)], counts * 1.0

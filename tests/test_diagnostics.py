@@ -1,15 +1,18 @@
 import io
 import re
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from econml.dr import LinearDRLearner
 
 from dowhy_text import CATR, nuisance_models
+from dowhy_text.channels.base import Finding
 from dowhy_text.datasets import make_notes
 from dowhy_text.results.diagnostics import PLOTS
-from tests.helpers import Analysis, confounded, estimate, filler, topical
+from dowhy_text.results.rationale import Rationale
+from tests.helpers import Analysis, confounded, estimate, filler, topical, without
 
 both = pytest.mark.parametrize("method", ["catr", "ctam"])
 
@@ -148,3 +151,30 @@ def test_every_kind_of_fit_can_be_reported(frame, method, case):
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         assert f"{result.value:.4g}" in result.report(documents=1)
+
+
+def test_balance_covers_the_common_phrases_that_were_not_selected():
+    frail = np.random.default_rng(3).random(1200) < 0.3
+    frame = confounded(filler(1200) + np.where(frail, " frail", ""), frail, to_outcome=0.2)
+    with without("search", "topics", "length"):
+        result = estimate(frame, contextual=False, n_folds=2)
+    diagnostics, has = result.diagnostics, frame.note.str.contains("frail")
+    weights, by_arm = diagnostics.rows.weight, has.groupby(frame.t)
+    shares = (has * weights).groupby(frame.t).sum() / weights.groupby(frame.t).sum()
+    worst = diagnostics.phrase_balance.iloc[0]
+    assert worst.name == "frail" and worst.beyond_chance and worst.documents == frail.sum()
+    assert worst.after == pytest.approx((shares[1] - shares[0]) / np.sqrt(by_arm.var().mean()))
+    assert len(diagnostics.phrase_balance) > 250 and result.rationale.top().empty
+    assert "frail" in diagnostics.word_balance.index and '"frail"' in diagnostics.table_one.index
+    for page in str(result), result.report():
+        assert "1 of 301 common phrases, selected or not, differ" in page
+
+
+def test_a_word_that_one_fold_selected_by_chance_is_left_out_of_the_rationale(catr, study):
+    fit = catr.estimate.contrast.fit
+    first, *others = fit.repeats[0].trained
+    lucky = [Finding(word, "phrases", 1.0, 5.0) for word in ("gout", "night")]
+    first = replace(first, choices=replace(first.choices, findings=first.choices.findings + lucky))
+    fit = replace(fit, repeats=[replace(fit.repeats[0], trained=[first, *others])])
+    listed = set(Rationale(replace(catr.estimate.contrast, fit=fit)).top(50).phrase)
+    assert "gout" not in listed and listed >= {"night", *study.phrases}

@@ -91,9 +91,7 @@ def test_discrete_outcome(method, declared):
 def test_one_training_a_fold_and_one_reading(method, frame, monkeypatch):
     calls, train, tokenise = [], Method.train, corpus.tokenise
     corpus.IN_USE.clear()
-    monkeypatch.setattr(
-        Method, "train", lambda self, sample: calls.append(len(sample)) or train(self, sample)
-    )
+    monkeypatch.setattr(Method, "train", lambda *args: calls.append(len(args[1])) or train(*args))
     monkeypatch.setattr(corpus, "tokenise", lambda *args: calls.append("read") or tokenise(*args))
     learner = dr.LinearDRLearner(**nuisance_models(method), cv=3, mc_iters=2)
     fit(learner, frame, groups=np.arange(len(frame)) // 2, cache_values=True).refit_final()
@@ -166,14 +164,16 @@ def test_explain(method, frame, study):
         explain(learner, frame.y[::-1], frame.t, **data)
 
 
-def test_explain_gives_cluster_robust_errors(method, frame):
-    visits = frame[:400].loc[np.repeat(np.arange(400), 4)]
+def test_intervals_count_a_patients_visits_once(method, frame):
+    once = frame[:400]
+    visits = once.loc[np.repeat(np.arange(400), 4)]
     learner = dr.LinearDRLearner(**nuisance_models(method), random_state=0)
     learner.fit(visits.y, visits.t, W=visits[CONFOUNDERS], groups=visits.index)
     found = explain(learner, visits.y, visits.t, W=visits[CONFOUNDERS], groups=visits.index)
-    assert found.summary.std_error.iloc[0] == pytest.approx(
-        2 * learner.ate_inference().stderr_mean, rel=0.02
-    )
+    error = learner.ate_inference().stderr_mean
+    assert found.summary.std_error.iloc[0] == pytest.approx(error, rel=0.02)
+    learner.fit(once.y, once.t, W=once[CONFOUNDERS])
+    assert error == pytest.approx(learner.ate_inference().stderr_mean, rel=0.3)
 
 
 def test_text_by_position_or_by_its_lost_name(encoder, frame):

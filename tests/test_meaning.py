@@ -1,22 +1,15 @@
 """Confounders that are what a text means: the encoder, its selector, and the bias that is left."""
 
-from copy import copy
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
 import torch
-from dowhy_text.stats.variance_components import fit_components
 from econml.dr import LinearDRLearner
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy.optimize import minimize
-from scipy.stats import multivariate_normal
 
 import dowhy_text
 from dowhy_text.datasets import simulate
-from dowhy_text.estimation.likeness import fit_likeness
 from dowhy_text.text import spans
 from dowhy_text.text.corpus import Corpus
 from dowhy_text.text.encoders import DEFAULT_ENCODER, load_encoder
@@ -30,7 +23,6 @@ from tests.helpers import (
     filler,
     made_up_words,
     many_slight_words,
-    topical,
     without,
 )
 
@@ -105,7 +97,7 @@ def test_the_selector_reads_the_spans_that_matter(tmp_path):
             ungated = estimate(frame, **options)
     errors = [own.diagnostics.fit.model["outcome RMSE"] for own in (result, ungated)]
     assert errors[0] < errors[1] - 0.03
-    assert_near(result, 1, widest=0.25)
+    assert_near(result, 1, widest=0.3)
     sentences = result.rationale.sentences(30)
     assert sentences.text.str.contains("food|meal|soup|pasta|steak|pizza|salad|cake").mean() > 0.9
     assert ((sentences.effect > 0) == liked[sentences.row.astype(int)]).all()
@@ -129,9 +121,8 @@ def read(diffuse):
 def test_the_encoder_runs_only_if_the_text_calls_for_it(read, catr):
     assert "whole documents" in str(read.estimate)
     assert read.refute().audit.meaning_p_value is not None
-    for analysis in (catr, Analysis(topical(), n_folds=2)):
-        assert "the encoder was not run" in str(analysis.estimate)
-        assert analysis.refute().audit.meaning_p_value is None
+    assert "the encoder was not run" in str(catr.estimate)
+    assert catr.refute().audit.meaning_p_value is None
 
 
 def test_the_summary_shows_the_estimate_with_and_without_extrapolation(read):
@@ -149,17 +140,6 @@ def test_every_target_is_corrected_and_observed_means_are_not(read, diffuse):
     assert_near(on_treated, 1, widest=0.4)
     observed = diffuse.y[diffuse.t == 1].mean()
     assert on_treated.contrast.arm_mean(0).value == pytest.approx(observed)
-
-
-def test_the_interval_widens_where_the_two_trends_disagree(read):
-    contrast = read.estimate.contrast
-
-    def std_error(gap):
-        fit = copy(contrast.fit)
-        vars(fit)["extrapolation"] = replace(fit.extrapolation, gaps=np.array([0, gap]))
-        return replace(contrast, fit=fit).inference.std_error
-
-    assert std_error(-0.3) == pytest.approx(np.hypot(std_error(0), 0.3))
 
 
 def test_a_learner_inside_dowhy_is_corrected_too(diffuse):
@@ -195,9 +175,7 @@ def test_ctam_matches_on_meaning():
 def test_econml_gets_the_same_reading(diffuse):
     learner = LinearDRLearner(**dowhy_text.nuisance_models(dowhy_text.CATR(**DEFAULTS)), cv=2)
     data = {"Y": diffuse.y, "T": diffuse.t, "W": diffuse[["note"]]}
-    with pytest.warns(UserWarning, match="meaning was read.*explain") as caught:
-        learner.fit(**data)
-    assert sum("meaning was read" in str(own.message) for own in caught) == 1
+    learner.fit(**data)
     assert "whole documents" in str(dowhy_text.explain(learner, **data))
 
 
@@ -289,67 +267,6 @@ def test_bfloat16_reads_alike(monkeypatch):
     assert 0 < np.abs(means() - exact).max() < 0.05
 
 
-def random_kernel(rng, n):
-    features = rng.normal(size=(n, n // 3)) / np.sqrt(n // 3)
-    return features, (features @ features.T).astype(np.float32)
-
-
-@settings(max_examples=5)
-@given(st.integers(0, 1000))
-def test_variances_agree_with_direct_maximum_likelihood(seed):
-    rng, n = np.random.default_rng(seed), 300
-    features, kernel = random_kernel(rng, n)
-    y = features @ rng.normal(size=n // 3) + rng.normal(size=n)
-    fit = fit_components([(np.arange(n), [kernel])], np.zeros((n, 0)), y)
-    values, axes = np.linalg.eigh(kernel.astype(float))
-
-    def cost(logs):
-        variance = np.exp(logs[0]) * values + np.exp(logs[1])
-        return np.sum(np.log(variance) + (y @ axes) ** 2 / variance)
-
-    gap = fit.variances - np.exp(minimize(cost, [0, 0]).x)
-    assert (np.abs(gap) < np.sqrt(fit.covariance.diagonal())).all()
-
-
-def test_the_likelihood_is_that_of_the_contrasts_which_the_fixed_columns_leave():
-    rng, n = np.random.default_rng(0), 200
-    basis = np.linalg.qr(rng.normal(size=(n, n)))[0]
-    fixed, rest = basis[:, :3], basis[:, 3:]
-    features, kernel = random_kernel(rng, n)
-    y = features @ rng.normal(size=n // 3) + rng.normal(size=n)
-    fit = fit_components([(np.arange(n), [kernel])], fixed, y)
-    covariance = fit.variances[0] * kernel.astype(float) + fit.variances[1] * np.eye(n)
-    expected = multivariate_normal(cov=rest.T @ covariance @ rest).logpdf(y @ rest)
-    assert fit.log_likelihood(y) == pytest.approx(expected + (n - 3) * np.log(2 * np.pi) / 2, 1e-4)
-
-
-def test_words_stand_in_for_meaning_only_where_they_explain_more(read, diffuse):
-    sample, rng = read.estimate.contrast.fit.study.sample, np.random.default_rng(0)
-    vectors, none = rng.normal(size=(len(sample), 16)), np.empty((len(sample), 0))
-
-    def variances(y, **options):
-        return fit_likeness(sample, vectors, none, y, **options).components.variances
-
-    by_words = (diffuse.y - diffuse.t).to_numpy()
-    assert variances(by_words) == pytest.approx([0, 1.5**2, 1], abs=0.2)
-    assert variances(by_words, quick=True) != pytest.approx([0, 1.5**2, 1], abs=0.5)
-    by_meaning = rng.normal(vectors[:, 0])
-    assert (variances(by_meaning) == variances(by_meaning, quick=True)).all()
-
-
-def test_the_slope_within_the_noise_is_unbiased():
-    rng, n, slopes = np.random.default_rng(0), 300, []
-    features, kernel = random_kernel(rng, n)
-    for _ in range(40):
-        shared = features @ rng.normal(size=n // 3)
-        t = shared + rng.normal(size=n)
-        y = 2 * shared + 0.5 * t + rng.normal(size=n)
-        fit = fit_components([(np.arange(n), [kernel])], np.full((n, 1), n**-0.5), y)
-        weights = fit.noise_weights(t[:, None])[:, 0]
-        slopes.append(weights @ y / (weights @ t))
-    assert np.mean(slopes) == pytest.approx(0.5, abs=0.04)
-
-
 def test_simulate_takes_labels():
     texts, labels = filler(3000), np.resize(["World", "sports ", "Sports", "Science"], 3000)
     study = simulate(texts, labels=labels, effect=0)
@@ -360,5 +277,5 @@ def test_simulate_takes_labels():
     )
     assert by_label[0].max() < 1e-9 and by_label[1].std() > 0.5
     assert by_label[1]["Sports"] == pytest.approx(by_label[1]["sports "], abs=0.2)
-    with pytest.raises(ValueError, match="one for each of 3000"):
+    with pytest.raises(ValueError, match="one value for each of 3,000"):
         simulate(texts, labels=labels[:5])

@@ -8,7 +8,6 @@ same effect under the fitted models is their bias.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -45,24 +44,11 @@ class Extrapolation:
         return replace(self, shifts=shifts)
 
 
-@dataclass(frozen=True)
-class Comparison:
-    """Some rows that lie on one line between two treatments, at 0 and 1."""
-
-    rows: Array
-    position: Array  # by arm
-
-    @classmethod
-    def all_in(cls, sample: Sample) -> Iterator[Comparison]:
-        """Each arm against the largest; or for a dose, its ends, between which all rows lie."""
-        rows = independent_rows(sample)
-        if isinstance(dose := sample.treatment, Dose):
-            yield cls(rows, (dose.centres - dose.centres[0]) / np.ptp(dose.centres))
-            return
-        largest = sample.shares.argmax()
-        for arm in np.delete(np.arange(sample.n_arms), largest):
-            in_either = np.isin(sample.arms[rows], [arm, largest])
-            yield cls(rows[in_either], 1.0 * (np.arange(sample.n_arms) == arm))
+def treatment_axes(sample: Sample) -> Array:
+    """Arms x axes: an indicator for each arm but the largest; or a dose, from 0 to 1."""
+    if isinstance(dose := sample.treatment, Dose):
+        return ((dose.centres - dose.centres[0]) / np.ptp(dose.centres))[:, None]
+    return np.delete(np.eye(sample.n_arms), sample.shares.argmax(), axis=1)
 
 
 def _reach(sample: Sample, predictions: Predictions) -> Array:
@@ -85,56 +71,49 @@ def _fixed_columns(sample: Sample, predictions: Predictions, rows: Array) -> Arr
     return orthonormal_basis(np.hstack([part[rows] for part in parts]))
 
 
-def _of_comparison(
-    sample: Sample, predictions: Predictions, comparison: Comparison
-) -> Extrapolation | None:
-    rows, position = comparison.rows, comparison.position
-    if not len(rows):
-        return None
-    treatment, predicted = position[sample.arms[rows]], predictions.adjusted[rows]
-    chances = predictions.propensity[rows] * np.isin(np.arange(sample.n_arms), sample.arms[rows])
-    chances /= chances.sum(axis=1, keepdims=True) + 1e-300
-    residual = sample.residual(predictions.adjusted)[rows]
+def _outcomes(sample: Sample, predictions: Predictions) -> tuple[Array, Array]:
+    """The outcome with wild residuals drawn in, and what the confounders alone lead to expect."""
+    predicted = predictions.adjusted
+    residual = sample.residual(predicted)
     residual = residual.clip(-OUTLIER * residual.std(), OUTLIER * residual.std())
-    if isinstance(sample.treatment, Dose):  # the curve itself is taken out, which leaves a line
-        outcome, unexpected = predicted @ sample.shares + residual, residual
-    else:
-        outcome = predicted[np.arange(len(rows)), sample.arms[rows]] + residual
-        unexpected = outcome - (chances * predicted).sum(axis=1)
-
-    fixed = _fixed_columns(sample, predictions, rows)
-    surprise = beyond(fixed, treatment - chances @ position)
-    models_weights = surprise / (surprise @ surprise + 1e-300)
-    models_slope = models_weights @ unexpected
-    vectors = predictions.vectors[rows] if predictions.vectors.size else None
-    likeness = Likeness.of(sample.covariates.take(rows), vectors)
-    confounding = TextConfounding(likeness, fixed, treatment, outcome - models_slope * treatment)
-    if (slope := confounding.slope()) is None:
-        return None
-
-    influence = np.zeros(len(sample))
-    models_residual = beyond(fixed, unexpected) - models_slope * surprise
-    influence[rows] = slope.influence - models_weights * models_residual
-    return Extrapolation(
-        shifts=(slope.regression + slope.extrapolation) * position,
-        influence=np.outer(len(sample) * (influence - influence.mean()), position),
-        trends=slope.extrapolation * position,
-        doubts=slope.doubt * position[None],
-        reach=_reach(sample, predictions),
-        calls_for_reading=vectors is None and confounding.is_worth_reading(),
-    )
+    if isinstance(sample.treatment, Dose):  # the curve is taken out, so that a line is left
+        level = predicted @ sample.shares
+        return level + residual, level
+    expected = (predictions.propensity * predicted).sum(axis=1)
+    return sample.treatment.own(predicted) + residual, expected
 
 
 def extrapolate(sample: Sample, predictions: Predictions) -> Extrapolation | None:
     """From held-out predictions. None if the text tells no rows apart."""
-    found = (_of_comparison(sample, predictions, each) for each in Comparison.all_in(sample))
-    if not (parts := [part for part in found if part is not None]):
+    rows, axes = independent_rows(sample), treatment_axes(sample)
+    fixed, treatments = _fixed_columns(sample, predictions, rows), axes[sample.arms[rows]]
+    outcome, expected = (values[rows] for values in _outcomes(sample, predictions))
+
+    # The models' own slopes, which are those of double machine learning.
+    surprises = beyond(fixed, treatments - predictions.propensity[rows] @ axes)
+    unexpected, solution = beyond(fixed, outcome - expected), np.linalg.pinv(surprises)
+    models_slopes = solution @ unexpected
+    models_influence = solution * (unexpected - surprises @ models_slopes)
+
+    vectors = predictions.vectors[rows] if predictions.vectors.size else None
+    likeness = Likeness.of(sample.covariates.take(rows), vectors)
+    remainder = outcome - treatments @ models_slopes
+    by_axis = [TextConfounding(likeness, fixed, axis, remainder) for axis in treatments.T]
+    slopes = [slope for confounding in by_axis if (slope := confounding.slope()) is not None]
+    if len(slopes) < len(by_axis):
         return None
+
+    # Each is the slope in one axis alone, and so holds some of the others'. This parts them.
+    parting = solution @ solution.T * (surprises**2).sum(axis=0)
+    influence = np.zeros((len(sample), sample.n_arms))
+    by_slopes = parting @ [slope.influence for slope in slopes]
+    influence[rows] = len(sample) * (axes @ (by_slopes - models_influence)).T
+    to_arms = axes @ parting
     return Extrapolation(
-        shifts=np.sum([part.shifts for part in parts], axis=0),
-        influence=np.sum([part.influence for part in parts], axis=0),
-        trends=np.sum([part.trends for part in parts], axis=0),
-        doubts=np.vstack([part.doubts for part in parts]),
-        reach=parts[0].reach,
-        calls_for_reading=any(part.calls_for_reading for part in parts),
+        shifts=to_arms @ [slope.slope for slope in slopes],
+        influence=influence - influence.mean(axis=0),
+        trends=to_arms @ [slope.extrapolation for slope in slopes],
+        doubts=(to_arms * [slope.doubt for slope in slopes]).T,
+        reach=_reach(sample, predictions),
+        calls_for_reading=vectors is None and any(each.is_worth_reading() for each in by_axis),
     )

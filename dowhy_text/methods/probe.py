@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from dowhy_text.arrays import Array
-from dowhy_text.estimation.extrapolation import Comparison
+from dowhy_text.channels.design import Role
+from dowhy_text.estimation.extrapolation import treatment_axes
 from dowhy_text.estimation.likeness import Likeness, independent_rows
 from dowhy_text.estimation.text_confounding import TextConfounding
 from dowhy_text.inputs.dose import Dose
@@ -37,18 +37,18 @@ def is_worth_reading(sample: Sample, off: frozenset[str]) -> bool:
         return False
     sample = sample.take(rows).standardised()[0]
     selection = select_columns(sample, Settings(off | {"selector", "instruments"}), None, rng)[0]
-    selected = selection.model.treatment.matrix
-
-    def confounding(rows: Array, treatment: Array) -> TextConfounding:
-        likeness = Likeness.of(sample.covariates.take(rows))
-        return TextConfounding(
-            likeness, orthonormal_basis(selected[rows]), treatment, sample.y[rows]
-        )
-
+    model = selection.model
+    # Concepts that are only the visible part of a trait count towards what is left of it.
+    visible = set(model.design.named(Role.CONCEPT) if selection.is_partial else [])
+    terms = [term for term in model.treatment.terms if not visible.intersection(term)]
+    fixed, likeness = (
+        orthonormal_basis(model.design.products(terms)),
+        Likeness.of(sample.covariates),
+    )
     if sample.n_arms == 1:  # noise stands in for the treatment
-        alone = confounding(np.arange(len(sample)), rng.normal(size=len(sample)))
+        alone = TextConfounding(likeness, fixed, rng.normal(size=len(sample)), sample.y)
         return alone.is_worth_reading(for_prediction=True)
     return any(
-        confounding(each.rows, each.position[sample.arms[each.rows]]).is_worth_reading()
-        for each in Comparison.all_in(sample)
+        TextConfounding(likeness, fixed, treatment, sample.y).is_worth_reading()
+        for treatment in treatment_axes(sample)[sample.arms].T
     )

@@ -17,6 +17,7 @@ from dowhy_text.channels.meaning import meaning_of
 from dowhy_text.channels.numbers import number_indicators
 from dowhy_text.channels.topics import topics_of
 from dowhy_text.estimation.crossfit import CrossFit
+from dowhy_text.inputs.alignment import aligned, in_order_of
 from dowhy_text.inputs.groups import read_groups
 from dowhy_text.inputs.subjects import documents_by_subject
 from dowhy_text.options import check_choice, check_number
@@ -245,8 +246,9 @@ def residual_hsic_test(
     """
     check_test(test, significance_level)
     frame = pd.DataFrame(text)
-    arrays = {"treatment_residuals": treatment_residuals, "outcome_residuals": outcome_residuals}
-    for name, values in (arrays | ({} if groups is None else {"groups": groups})).items():
+    given = {"treatment_residuals": treatment_residuals, "outcome_residuals": outcome_residuals}
+    arrays = {name: in_order_of(text, values, name) for name, values in given.items()}
+    for name, values in arrays.items():
         if np.shape(values)[:1] != (len(frame),):
             raise ValueError(
                 f"{name} has shape {np.shape(values)}, but there are {len(frame)} documents."
@@ -256,6 +258,6 @@ def residual_hsic_test(
     )
     if not np.isfinite(np.hstack([treatment, outcome])).all() or outcome.shape[1] != 1:
         raise ValueError("The residuals must be finite, with one outcome residual for each row.")
-    clusters = None if groups is None else read_groups(pd.Series(np.ravel(groups), name="groups"))
+    clusters = None if groups is None else read_groups(aligned(groups, text, "groups"))
     terms = exclusions_of(exclude)
     return audit(*_read(frame), treatment, outcome[:, 0], clusters, terms, test, significance_level)

@@ -32,6 +32,9 @@ EXCEPTION = -3.0  # nats at which a word leaves the family that brought it in: o
 ENTRY_RENT, CONCEPT_RENT = 0.6, 0.8
 # Words only stand in for topics when the ridge gains this many times the best word's gain.
 STAND_IN = 3.0
+MANY_CONCEPTS = 7  # a confounder that takes this many is said in more ways than were found
+# Likewise if this many phrases gained under twice their cost: as many more fell just short.
+MANY_BARELY_FOUND, BARELY = 4, 2.0
 
 Concept = Mapping[int, Array]  # each candidate that joined it -> the phrases that it brought
 
@@ -77,6 +80,15 @@ class Search:
         covers = {c: self.candidates.hits(phrases, ending) > 0 for c, phrases in concept.items()}
         alone = self.model.switch_gain(name) * (np.sum(list(covers.values()), axis=0) == 1)
         return {candidate: float(alone @ cover) for candidate, cover in covers.items()}
+
+    def is_partial(self) -> bool:
+        """Whether the concepts look like the visible part of something said in more ways."""
+        barely_found = sum(
+            gain < BARELY * self.candidates.cost[candidate]
+            for name in self.concepts
+            for candidate, gain in self.entry_gains(name).items()
+        )
+        return len(self.concepts) >= MANY_CONCEPTS or barely_found >= MANY_BARELY_FOUND
 
     def widening_gains(self) -> Array:
         """Rows x concepts: the gain if a row that lacks the concept came to have it."""

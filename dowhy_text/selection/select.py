@@ -29,6 +29,7 @@ class Selection:
         None  # the channel that makes those of them that are concepts
     )
     phrases_set_aside: list[str] = field(default_factory=list)  # keys
+    is_partial: bool = False  # as `Search.is_partial`
 
 
 def _as_found(search: Search, names: list[str], kind: type[Phrases] = Phrases) -> Phrases:
@@ -96,4 +97,5 @@ def select(
     concepts = [name for name in instruments if name in search.concepts]
     aside = _as_found(search, concepts, Instruments) if concepts else None
     gone = _missing(full, model)
-    return Selection(model, full, phrases, gone, aside, _keys(search, concepts))
+    keys = _keys(search, concepts)
+    return Selection(model, full, phrases, gone, aside, keys, search.is_partial())

@@ -15,7 +15,7 @@ from dowhy_text.estimation.crossfit import CrossFit, Repeat
 from dowhy_text.estimation.dose_contrast import contrast_of
 from dowhy_text.estimation.populations import read_estimand
 from dowhy_text.estimation.study import Study, read_study
-from dowhy_text.inputs.alignment import aligned
+from dowhy_text.inputs.alignment import INDEXED, aligned
 from dowhy_text.inputs.dose import Dose
 from dowhy_text.inputs.groups import read_groups
 from dowhy_text.integrations.econml.final_stage import kept_rows, served_propensity
@@ -81,8 +81,7 @@ def _confounders(X: Any, W: Any, width: int) -> pd.DataFrame:
 
 def _check_same_order(arguments: dict[str, Any]) -> None:
     """EconML matched them by position, which is wrong if one was sorted and another was not."""
-    pandas = (pd.Series, pd.DataFrame)
-    indexes = {name: given.index for name, given in arguments.items() if isinstance(given, pandas)}
+    indexes = {name: given.index for name, given in arguments.items() if isinstance(given, INDEXED)}
     for (name, index), (other_name, other) in combinations(indexes.items(), 2):
         if not index.equals(other) and index.isin(other).all() and other.isin(index).all():
             raise ValueError(
@@ -93,8 +92,7 @@ def _check_same_order(arguments: dict[str, Any]) -> None:
 
 def _column(values: Any, frame: pd.DataFrame, name: str) -> pd.Series:
     """By position, as in the learner's fit."""
-    column = aligned(values, frame.to_numpy(), name)
-    return column.rename(getattr(values, "name", None) or name)
+    return aligned(values, frame.to_numpy(), name)
 
 
 def _groups(groups: Any, frame: pd.DataFrame, model: OutcomeModel) -> pd.Series | None:
