@@ -142,5 +142,5 @@ def test_excluded_words_have_no_effect_through_any_channel():
     frame = topical(800)
     leaky = frame.assign(note=frame.note + np.where(frame.y > 1, ". Died today", ". "))
     result = estimate(leaky, exclude=["DIED today"])
-    assert result.value == pytest.approx(estimate(frame).value)
+    assert result.value == pytest.approx(estimate(frame.assign(note=frame.note + ". ")).value)
     assert "died" not in set(result.rationale.top(500).phrase)

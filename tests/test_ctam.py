@@ -34,7 +34,7 @@ def test_default_is_bias_corrected_matching_on_the_reported_pairs(ctam, frame, t
     effects = (
         rows.outcome_if_treated - rows.outcome_if_control + (2 * frame.t - 1) * (residual - matched)
     )
-    assert result.value == pytest.approx(effects.mean())
+    assert result.contrast.without_extrapolation.inference.value == pytest.approx(effects.mean())
     assert set(frame.t[matched.index]) == {"ate": {0, 1}, "att": {1}, "atc": {0}}[target]
 
 

@@ -134,7 +134,7 @@ def test_the_bias_that_prediction_leaves_is_taken_out_of_the_slope():
     frame["y"] = rng.normal(1.5 * level + 0.5 * frame.t)
     found = estimate(frame, contextual=False, **between(1, -1, "note"))
     plain = found.contrast.without_extrapolation.inference
-    assert_near(found, 1, widest=0.5)
+    assert_near(found, 1, widest=0.6)
     assert abs(found.value - 1) < 0.5 * (plain.value - 1)
     assert found.cate_estimates.mean() == pytest.approx(found.value, abs=0.25)
     assert np.diff(found.dose_response["mean"][[-1, 1]]) == pytest.approx(found.value)

@@ -2,6 +2,7 @@
 
 import base64
 import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -59,7 +60,8 @@ def test_events_and_risks_by_arm(clinical, catr, frame):
     diagnostics = catr.estimate.diagnostics
     assert diagnostics.outcomes["mean"]["1"] == pytest.approx(frame.y[frame.t == 1].mean())
     weighted = diagnostics.outcomes.weighted_mean
-    assert weighted["1"] - weighted["0"] == pytest.approx(diagnostics.estimators.effect["ipw"])
+    by_weights = replace(catr.estimate.contrast.without_extrapolation, score_name="ipw")
+    assert weighted["1"] - weighted["0"] == pytest.approx(by_weights.score.value)
 
 
 def test_the_page_names_the_scale_and_software_and_never_says_or(clinical, encoder):

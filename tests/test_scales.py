@@ -12,7 +12,7 @@ from benchmarks.estimands import draw
 from dowhy_text.inputs.subjects import find_subjects
 from dowhy_text.stats.ratios import Ratio
 from dowhy_text.stats.scores import Inference, bounded
-from tests.helpers import Analysis, assert_near, estimate, three_arms
+from tests.helpers import Analysis, assert_near, estimate, three_arms, without
 
 QUICK = {"n_folds": 2, "n_repeats": 1}
 TABULAR = {"text": None} | QUICK
@@ -21,6 +21,13 @@ TABULAR = {"text": None} | QUICK
 @pytest.fixture(scope="module")
 def binary(encoder):
     return Analysis(draw("scales", 0), **QUICK)
+
+
+@pytest.fixture(scope="module")
+def uncorrected(encoder):
+    """What the textbook formulas give from `diagnostics.rows`."""
+    with without("extrapolation"):
+        return Analysis(draw("scales", 0), **QUICK)
 
 
 def table(n=1200, seed=0):
@@ -40,8 +47,8 @@ def scores_by_hand(found):
     return means + arms / chances * (rows.outcome.to_numpy()[:, None] - means)
 
 
-def test_risks_and_ratios_agree_with_the_delta_method(binary):
-    found = binary.estimate
+def test_risks_and_ratios_agree_with_the_delta_method(uncorrected):
+    found = uncorrected.estimate
     scores = scores_by_hand(found)
     risks, covariance = scores.mean(axis=0), np.cov(scores.T, ddof=0) / len(scores)
     np.testing.assert_allclose(found.arm_means.effect, risks)
@@ -131,8 +138,8 @@ def test_benchmark_by_phrases(binary):
         found.sensitivity(benchmark="agee")
 
 
-def test_overlap_weights_agree_with_robinsons_estimator(binary):
-    found = binary.again(target_units="overlap")
+def test_overlap_weights_agree_with_robinsons_estimator(uncorrected):
+    found = uncorrected.again(target_units="overlap")
     rows = found.diagnostics.rows
     t, e = 1.0 * (rows.arm == "1"), rows.propensity
     expected = e * rows.outcome_if_treated + (1 - e) * rows.outcome_if_control

@@ -18,7 +18,7 @@ from dowhy_text.neural import objective
 from dowhy_text.neural.adam import Adam, Group
 from dowhy_text.stats import hsic, scores
 from dowhy_text.stats.regression import fit_regression
-from tests.helpers import estimate
+from tests.helpers import estimate, without
 
 seeds = st.integers(0, 10_000)
 
@@ -36,7 +36,8 @@ def double_ml(frame, result, score):
 @pytest.mark.parametrize(("target", "score"), [("ate", "ATE"), ("att", "ATTE")])
 def test_effect_and_bounds_agree_with_doubleml(frame, target, score):
     # DoubleML's interval for the bounds is another approximation, which needs even weights.
-    ours = estimate(frame, exclude=["night", "day"], call={"target_units": target})
+    with without("extrapolation"):
+        ours = estimate(frame, exclude=["night", "day"], call={"target_units": target})
     theirs = double_ml(frame, ours, score)
     assert ours.value == pytest.approx(theirs.coef[0], rel=1e-9)
     assert ours.get_standard_error() == pytest.approx(theirs.se[0], rel=1e-9)
@@ -58,8 +59,9 @@ def test_effect_and_bounds_agree_with_doubleml(frame, target, score):
 def test_or_and_ipw_follow_their_formulas(catr, frame):
     rows, table = catr.estimate.diagnostics.rows, catr.estimate.diagnostics.estimators.effect
     t, g = frame.t, rows.propensity
-    assert table["or"] == pytest.approx((rows.outcome_if_treated - rows.outcome_if_control).mean())
-    assert table["ipw"] == pytest.approx(
+    plain = table - (catr.estimate.value - catr.estimate.contrast.without_extrapolation.score.value)
+    assert plain["or"] == pytest.approx((rows.outcome_if_treated - rows.outcome_if_control).mean())
+    assert plain["ipw"] == pytest.approx(
         np.average(frame.y, weights=t / g) - np.average(frame.y, weights=(1 - t) / (1 - g))
     )
     assert table["unadjusted"] == pytest.approx(frame.y[t == 1].mean() - frame.y[t == 0].mean())

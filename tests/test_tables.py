@@ -189,7 +189,7 @@ def test_risks_stay_between_0_and_1():
 
 def test_odd_notes_are_predicted_within_the_range_of_others():
     frame = topical()
-    model = estimate(frame, n_folds=2).model
+    model = estimate(frame, n_folds=2, contextual=False).model
     usual = model.predict(frame)["outcome", "0"]
     odd = pd.DataFrame({"note": ["", "unheard of", *frame.note.str.split().str[0][:200]]})
     predicted = model.predict(odd)["outcome", "0"]

@@ -30,6 +30,7 @@ class Channel:
 
     name: ClassVar[str]
     source: ClassVar[str]  # its row in `rationale.channels`
+    diffuse: ClassVar[bool] = False  # it learns only part of a signal, and the rest is extrapolated
 
     @classmethod
     def prepare(cls, corpus: Corpus) -> None:

@@ -32,7 +32,7 @@ BLOCK_WEIGHTS = (0.6, 0.5, 1.0)  # in a ridge's prior: topics, the vector itself
 class Meaning(Channel):
     """Uncorrelated features, learned without T or Y. It takes the place of the topics channel."""
 
-    name, source = "meaning", "document"
+    name, source, diffuse = "meaning", "document", True
 
     topics: Topics
     mean: Array  # of the documents' vectors

@@ -48,7 +48,7 @@ def standardised(states: Tensor, centre: Array, scale: float, device: Any) -> Te
 class SpanGates(Channel):
     """The mean of a few selectors, each of which was trained without some of the rows."""
 
-    name, source = "spans", "document"
+    name, source, diffuse = "spans", "document", True
 
     centre: Array
     scale: float

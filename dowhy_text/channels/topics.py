@@ -47,7 +47,7 @@ class Topics(Channel):
     the main axes. The kernel lets a linear head follow topic *shares*, which are not linear.
     """
 
-    name, source = "topics", "document"
+    name, source, diffuse = "topics", "document", True
 
     words: HiddenKeys
     idf: Array

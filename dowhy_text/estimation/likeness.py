@@ -52,6 +52,7 @@ class Likeness:
     topic_features: Array
     word_features: Sparse
     read_features: Array | None  # if the encoder was run
+    unique_share: float  # of the rows: no other has their text
 
     @classmethod
     def of(cls, covariates: Covariates, vectors: Array | None = None) -> Likeness:
@@ -73,7 +74,7 @@ class Likeness:
         if vectors is not None:
             vectors = unit_rows(vectors.astype(np.float32))
             vectors = unit_rows(vectors - vectors.mean(axis=0)) * np.float32(np.sqrt(BROAD))
-        return cls(topics, words, vectors)
+        return cls(topics, words, vectors, float(np.mean(np.bincount(documents)[documents] == 1)))
 
     @cached_property
     def blocks(self) -> list[Array]:

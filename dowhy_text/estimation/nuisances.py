@@ -28,7 +28,7 @@ class Predictions:
     contributions: dict[str, Array]  # what each source adds to a row's outcome
     representation: Array  # rows x any: the space in which to match
     instruments: Array  # rows x arms but the first: the pull of what was set aside, on each
-    explicit: Array  # rows x any: outcomes and propensities by all but the whole document
+    explicit: Array  # rows x any: outcomes and propensities by all but the diffuse channels
     vectors: Array  # rows x any: what the encoder's selector read
 
     @classmethod

@@ -26,13 +26,6 @@ DECISIVE_NATS = 5.0  # odds of 150 to 1
 WORTH_READING = 1.5
 
 
-def _stretched(slope: SlopePosterior, chance_of_meaning: float) -> SlopePosterior:
-    """Allow for the last of the trend, which no pair of documents can check."""
-    stretch = STRETCH_FOR_WORDING + chance_of_meaning * (STRETCH_FOR_MEANING - STRETCH_FOR_WORDING)
-    doubt = stretch * np.hypot(slope.doubt, UNCHECKED * slope.extrapolation)
-    return replace(slope, extrapolation=stretch * slope.extrapolation, doubt=float(doubt))
-
-
 def _mixture(first: SlopePosterior, second: SlopePosterior, chance: float) -> SlopePosterior:
     """`chance` is that of the second."""
     gap = second.slope - first.slope
@@ -84,17 +77,25 @@ class TextConfounding:
         against = wording.evidence + margin, with_words.evidence - DECISIVE_NATS
         return float(expit(topics.evidence - max(against)))
 
+    def _stretched(self, slope: SlopePosterior, chance_of_meaning: float) -> SlopePosterior:
+        """Allow for the last of the trend, which only identical documents can check."""
+        unchecked = self.likeness.unique_share
+        if_unique = np.interp(chance_of_meaning, (0, 1), (STRETCH_FOR_WORDING, STRETCH_FOR_MEANING))
+        stretch = float(1 + unchecked * (if_unique - 1))
+        doubt = stretch * np.hypot(slope.doubt, unchecked * UNCHECKED * slope.extrapolation)
+        return replace(slope, extrapolation=stretch * slope.extrapolation, doubt=float(doubt))
+
     def slope(self) -> SlopePosterior | None:
         """Of the outcome on the treatment, between identical documents. None if all are alike."""
         if (by_wording := self.by_wording) is None:
             return None
         if (by_meaning := self._posterior(self.likeness.meaning)) is not None:
             nats = by_meaning.treatment_evidence - by_wording.treatment_evidence
-            return _stretched(by_meaning, expit(nats / CLEAR_NATS))
-        unread = _stretched(by_wording, MEANING_IF_UNREAD)
+            return self._stretched(by_meaning, expit(nats / CLEAR_NATS))
+        unread = self._stretched(by_wording, MEANING_IF_UNREAD)
         if self.by_topics is None:
             return unread
-        by_topics = _stretched(self.by_topics, chance_of_meaning=0)
+        by_topics = self._stretched(self.by_topics, chance_of_meaning=0)
         return _mixture(unread, by_topics, self._chance_that_topics_suffice())
 
     def is_worth_reading(self, for_prediction: bool = False) -> bool:

@@ -93,8 +93,8 @@ class Pipeline:
         correction = adjusted.clip(*self.outcome_range) - outcome
         vectors = design[VECTORS] if VECTORS in design.columns else plain.vectors
         explicit = np.hstack([outcome, plain.propensity])
-        if whole := [channel.name for channel in self.channels if channel.source == "document"]:
-            design = design.silenced(whole)
+        if diffuse := [channel.name for channel in self.channels if channel.diffuse]:
+            design = design.silenced(diffuse)
             rest = self.outcome.predict(design)
             explicit = np.hstack([rest, self.propensity.predict(design | prognosis(rest))])
         return replace(

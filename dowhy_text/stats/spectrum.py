@@ -45,7 +45,9 @@ def _times_gram(features: Array | Sparse) -> Callable[[Array], Array]:
     with warnings.catch_warnings(action="ignore"):  # it calls them "beta"
         forward, back = (
             torch.sparse_csr_tensor(
-                *map(torch.from_numpy, (matrix.indptr, matrix.indices, matrix.data)), matrix.shape
+                *map(torch.from_numpy, (matrix.indptr, matrix.indices, matrix.data)),
+                matrix.shape,
+                device="cpu",
             )
             for matrix in (sparse.csr_array(features), sparse.csr_array(features.T))
         )
