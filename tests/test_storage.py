@@ -67,6 +67,17 @@ def test_stored_models_open_whole_and_survive_saving_again(path, tmp_path):
         np.testing.assert_allclose(model.effect(rows), expected["effect"], atol=tolerance)
 
 
+def stored_kinds():
+    sources = (path.read_text("utf-8") for path in Path(dowhy_text.__file__).parent.rglob("*.py"))
+    return set(re.findall(r'@stored\("(.+)"\)', "".join(sources)))
+
+
+def test_the_fixtures_hold_every_kind_of_part():
+    paths = FIXTURES.glob("format_2/*.safetensors")
+    structures = "".join(safe_open(path, "numpy").metadata()["model"] for path in paths)
+    assert {kind for kind in stored_kinds() if f'{{"{kind}":{{' not in structures} == set()
+
+
 IN_A_NEW_PROCESS = """
 import json, os, pathlib, sys
 import numpy as np, pandas as pd, dowhy_text
@@ -92,8 +103,7 @@ print(json.dumps({"kinds": list(PARTS), "errors": errors}))
 def test_a_new_process_opens_every_kind_of_model_and_reads_trees_in_one_thread():
     command = [sys.executable, "-c", IN_A_NEW_PROCESS, FIXTURES]
     found = json.loads(subprocess.check_output(command, env=os.environ | {"OMP_NUM_THREADS": "4"}))
-    sources = (path.read_text("utf-8") for path in Path(dowhy_text.__file__).parent.rglob("*.py"))
-    assert set(found["kinds"]) == set(re.findall(r'@stored\("(.+)"\)', "".join(sources)))
+    assert set(found["kinds"]) == stored_kinds()
     assert b'"forest"' in (FIXTURES / "format_2/table.safetensors").read_bytes().replace(b"\\", b"")
     assert found["errors"]["dose"][0] < 1e-4
     assert found["errors"]["table"] == [pytest.approx(0, abs=1e-4), 0]
