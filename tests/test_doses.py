@@ -6,6 +6,7 @@ import patsy
 import pytest
 import statsmodels.api as sm
 from dowhy import CausalModel
+from dowhy_text.inputs.dose import read_dose
 from econml.dml import LinearDML
 from hypothesis import given
 from hypothesis import strategies as st
@@ -13,7 +14,6 @@ from scipy.stats import norm
 
 import dowhy_text
 from benchmarks.estimands import POPULATION, WORLDS, draw, people
-from dowhy_text.inputs.dose import read_dose
 from dowhy_text.stats.dose_curve import OUTER_KNOT, Smoother
 from tests import helpers
 from tests.helpers import Analysis, assert_near, estimate
@@ -58,7 +58,7 @@ def test_bands_hold_every_row_and_interpolate_lines_exactly(seed, zeros, digits)
     values = (rng.lognormal(2, 1, 400) * (rng.random(400) > zeros)).round(digits)
     doses, dose = read_dose(pd.Series(values))
     assert dose.indicators.sum(axis=0).min() >= 10 and (np.diff(doses.centres) > 0).all()
-    np.testing.assert_allclose(dose.own(np.tile(doses.centres, (400, 1))), values, atol=1e-9)
+    np.testing.assert_allclose(dose.factual(np.tile(doses.centres, (400, 1))), values, atol=1e-9)
 
 
 def test_curve_agrees_with_kennedys_estimator_by_hand():

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+from dowhy_text.inputs.incomplete import read_survival
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit
@@ -15,7 +16,6 @@ from statsmodels.duration.survfunc import SurvfuncRight
 import dowhy_text
 from benchmarks.estimands import HORIZON, POPULATION, WORLDS, draw, people
 from dowhy_text.estimation.crossfit import cross_fit
-from dowhy_text.inputs.incomplete import read_survival
 from dowhy_text.stats.hazards import baseline_hazards, fit_cox, robust_survival
 from tests.helpers import Analysis, assert_near, estimate
 

@@ -95,7 +95,9 @@ def test_the_closed_form_is_the_posterior_by_numerical_integration(monkeypatch):
     mean = chances @ slopes
     assert found.slope == pytest.approx(mean, abs=2e-3) and found.extrapolation < -0.03
     spread = np.sqrt(chances @ (slopes - mean) ** 2)
-    assert np.hypot(np.linalg.norm(found.influence), found.doubt) == pytest.approx(spread, rel=0.1)
+    assert np.hypot(np.linalg.norm(found.influence), found.extra_sd) == pytest.approx(
+        spread, rel=0.1
+    )
 
 
 def draws(to_treatment, count=30, n=600):
@@ -145,4 +147,4 @@ def test_the_slope_follows_the_outcomes_units_and_any_added_effect(seed, effect,
     t, y = features @ rng.normal(size=50) * 0.5 + rng.normal(size=(2, n))
     before, after = posterior_of(features, t, y), posterior_of(features, t, unit * (y + effect * t))
     assert after.slope / unit - effect == pytest.approx(before.slope, abs=5e-3)
-    assert after.doubt / abs(unit) == pytest.approx(before.doubt, rel=0.05)
+    assert after.extra_sd / abs(unit) == pytest.approx(before.extra_sd, rel=0.05)

@@ -9,7 +9,7 @@ from scipy.special import expit
 
 import dowhy_text
 from dowhy_text.channels.base import Channel
-from dowhy_text.channels.design import Column, Design, Role
+from dowhy_text.channels.design_matrix import Column, DesignMatrix, Role
 from dowhy_text.channels.offered import CHANNELS
 from dowhy_text.methods import pipeline
 from dowhy_text.neural import objective
@@ -187,7 +187,7 @@ class Shouting(Channel):
     def transform(self, covariates):
         counts = np.array([text.count("!") for text in covariates.corpus.documents], float)
         column = Column(counts[covariates.documents], self.name, Role.OPTIONAL)
-        return Design(len(covariates), {"shouting/marks": column})
+        return DesignMatrix(len(covariates), {"shouting/marks": column})
 
 
 def test_a_new_channel_needs_only_its_class_and_the_list(monkeypatch, tmp_path):

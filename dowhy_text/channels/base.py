@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
 from dowhy_text.arrays import Array
-from dowhy_text.channels.design import Design
+from dowhy_text.channels.design_matrix import DesignMatrix
 from dowhy_text.inputs.sample import Covariates, Sample
 from dowhy_text.text.corpus import Corpus
 
@@ -41,7 +41,7 @@ class Channel:
         """None if the channel has nothing to offer for this sample."""
         raise NotImplementedError
 
-    def transform(self, covariates: Covariates) -> Design:
+    def transform(self, covariates: Covariates) -> DesignMatrix:
         raise NotImplementedError
 
     def keeping(self, names: Collection[str]) -> Self:
@@ -51,3 +51,10 @@ class Channel:
     def describe(self, sample: Sample, part: Callable[[str], Array]) -> list[Finding]:
         """For the rationale. `part` is what a column and its curves add to each row's outcome."""
         return []
+
+
+def design_matrix(channels: Iterable[Channel], covariates: Covariates) -> DesignMatrix:
+    design = DesignMatrix(len(covariates))
+    for channel in channels:
+        design |= channel.transform(covariates)
+    return design

@@ -9,7 +9,7 @@ import numpy as np
 
 from dowhy_text.arrays import Array
 from dowhy_text.channels.base import Channel
-from dowhy_text.channels.design import Column, Design, Role
+from dowhy_text.channels.design_matrix import Column, DesignMatrix, Role
 from dowhy_text.inputs.sample import Covariates, Sample
 from dowhy_text.inputs.table import MIN_LEVEL_ROWS
 from dowhy_text.stored import stored
@@ -25,7 +25,9 @@ def rough_levels(values: Array, sample: Sample) -> Array | None:
     common = counts >= MIN_LEVEL_ROWS
     if not 3 <= common.sum() <= len(levels) <= min(MAX_LEVELS, len(values) / ROWS_PER_LEVEL):
         return None
-    means = np.array([np.bincount(codes, own) / counts for own in sample.crude_residuals.T])
+    means = np.array(
+        [np.bincount(codes, residual) / counts for residual in sample.crude_residuals.T]
+    )
     noise = np.sqrt(1 / counts[common][1:] + 1 / counts[common][:-1])
     steps = (np.diff(means[:, common]) / noise).clip(-ONE_STEP, ONE_STEP)
     # Neighbouring steps share a level, which adds half to the variance of these sums.
@@ -55,11 +57,11 @@ class Codes(Channel):
     @classmethod
     def fit(cls, sample: Sample) -> Self | None:
         levels = [rough_levels(values, sample) for values in sample.covariates.table.T]
-        found = {place: own for place, own in enumerate(levels) if own is not None}
+        found = {place: rough for place, rough in enumerate(levels) if rough is not None}
         return cls(list(found), list(found.values())) if found else None
 
-    def transform(self, covariates: Covariates) -> Design:
+    def transform(self, covariates: Covariates) -> DesignMatrix:
         columns: dict[str, Column] = {}
         for place, levels in zip(self.places, self.levels, strict=True):
             columns |= indicators(f"codes/{place}", covariates.table[:, place], levels, self.name)
-        return Design(len(covariates), columns)
+        return DesignMatrix(len(covariates), columns)

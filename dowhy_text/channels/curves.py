@@ -9,7 +9,7 @@ import numpy as np
 from scipy.interpolate import BSpline, make_interp_spline
 
 from dowhy_text.arrays import Array
-from dowhy_text.channels.design import Column, Design, Role
+from dowhy_text.channels.design_matrix import Column, DesignMatrix, Role
 from dowhy_text.stored import stored
 
 QUANTILES = np.linspace(0, 1, 11)  # a step at each decile, and a hinge at every other
@@ -29,15 +29,19 @@ class Curves:
     coef: Array  # B-splines x curves
     degree: int
 
-    def of(self, design: Design) -> Design:
+    def of(self, design: DesignMatrix) -> DesignMatrix:
         parent = design.columns[self.parent]
         x = parent.values.clip(self.knots[0], self.knots[-1])
         values = BSpline.construct_fast(self.knots, self.coef, self.degree)(x)
         columns = {
-            name: Column(own, parent.channel, Role.OPTIONAL, self.parent)
-            for name, own in zip(self.names, np.array(values.T, np.float32, order="C"), strict=True)
+            name: Column(
+                curve, parent.channel, Role.OPTIONAL, self.parent, is_step=self.degree == 0
+            )
+            for name, curve in zip(
+                self.names, np.array(values.T, np.float32, order="C"), strict=True
+            )
         }
-        return Design(design.n_rows, columns)
+        return DesignMatrix(design.n_rows, columns)
 
 
 def curves_through(parent: str, x: Array, values: dict[str, Array], degree: int) -> Curves:
@@ -73,19 +77,15 @@ def fit_curves(parent: str, values: Array, residuals: Array) -> list[Curves]:
     return curves
 
 
-def is_step(name: str) -> bool:
-    return ", above " in name
-
-
-def with_curves(design: Design, curves: list[Curves]) -> Design:
-    added = {name: own for part in curves for name, own in part.of(design).columns.items()}
-    return design | Design(design.n_rows, added)
+def with_curves(design: DesignMatrix, curves: list[Curves]) -> DesignMatrix:
+    added = {name: column for part in curves for name, column in part.of(design).columns.items()}
+    return design | DesignMatrix(design.n_rows, added)
 
 
 def used_curves(curves: list[Curves], names: Collection[str]) -> list[Curves]:
     kept = []
-    for own in curves:
-        if at := [j for j, name in enumerate(own.names) if name in names]:
-            coef = np.ascontiguousarray(own.coef[:, at])
-            kept.append(replace(own, names=[own.names[j] for j in at], coef=coef))
+    for family in curves:
+        if at := [j for j, name in enumerate(family.names) if name in names]:
+            coef = np.ascontiguousarray(family.coef[:, at])
+            kept.append(replace(family, names=[family.names[j] for j in at], coef=coef))
     return kept

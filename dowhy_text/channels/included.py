@@ -8,7 +8,7 @@ from typing import Self
 
 from dowhy_text.arrays import Array
 from dowhy_text.channels.base import Channel, Finding
-from dowhy_text.channels.design import Column, Design, Role
+from dowhy_text.channels.design_matrix import Column, DesignMatrix, Role
 from dowhy_text.inputs.sample import Covariates, Sample
 from dowhy_text.stored import stored
 
@@ -27,14 +27,13 @@ class Included(Channel):
         corpus = sample.covariates.corpus
         return cls(list(corpus.reading.include)) if corpus and corpus.reading.include else None
 
-    def transform(self, covariates: Covariates) -> Design:
-        assert covariates.corpus is not None
-        mentioned = covariates.corpus.mentions(self.keys)[covariates.documents].T.toarray() > 0
+    def transform(self, covariates: Covariates) -> DesignMatrix:
+        mentioned = covariates.text.mentions(self.keys)[covariates.documents].T.toarray() > 0
         columns = {
-            f"{self.name}/{key}": Column(1.0 * own, self.name, Role.REQUIRED, pinned=True)
-            for key, own in zip(self.keys, mentioned, strict=True)
+            f"{self.name}/{key}": Column(1.0 * present, self.name, Role.REQUIRED, pinned=True)
+            for key, present in zip(self.keys, mentioned, strict=True)
         }
-        return Design(len(covariates), columns)
+        return DesignMatrix(len(covariates), columns)
 
     def describe(self, sample: Sample, part: Callable[[str], Array]) -> list[Finding]:
         scale = sample.y.std() + 1e-9

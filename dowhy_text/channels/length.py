@@ -9,7 +9,7 @@ import numpy as np
 
 from dowhy_text.arrays import Array
 from dowhy_text.channels.base import Channel
-from dowhy_text.channels.design import Column, Design, Role
+from dowhy_text.channels.design_matrix import Column, DesignMatrix, Role
 from dowhy_text.inputs.sample import Covariates, Sample
 from dowhy_text.stored import stored
 
@@ -26,19 +26,20 @@ class Length(Channel):
         if sample.covariates.corpus is None:
             return None
         curves = _curves(sample.covariates).items()
-        return cls({name: (float(own.mean()), float(own.std()) + 0.01) for name, own in curves})
+        return cls(
+            {name: (float(curve.mean()), float(curve.std()) + 0.01) for name, curve in curves}
+        )
 
-    def transform(self, covariates: Covariates) -> Design:
+    def transform(self, covariates: Covariates) -> DesignMatrix:
         columns = {}
         for name, values in _curves(covariates).items():
             centre, scale = self.standards.get(name, (0, 1))
             columns[name] = Column((values - centre) / scale, self.name, Role.OPTIONAL)
-        return Design(len(covariates), columns)
+        return DesignMatrix(len(covariates), columns)
 
 
 def _curves(covariates: Covariates) -> dict[str, Array]:
-    assert covariates.corpus is not None
-    words = covariates.corpus.word_totals[covariates.documents]
+    words = covariates.text.word_totals[covariates.documents]
     return {
         "length/blank": np.float32(1) * (words == 0),
         "length/log": np.log1p(words),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import block_diag, eigh
@@ -13,11 +13,11 @@ from sklearn.metrics.pairwise import rbf_kernel
 
 from dowhy_text.arrays import Array, tally, unit_rows
 from dowhy_text.channels.base import Channel
-from dowhy_text.channels.design import Column, Design, Role
+from dowhy_text.channels.design_matrix import Column, DesignMatrix, Role
 from dowhy_text.channels.topics import Topics, principal_axes, topics_of
 from dowhy_text.inputs.sample import Covariates, Sample
 from dowhy_text.stored import stored
-from dowhy_text.text.corpus import Corpus
+from dowhy_text.text.corpus import Corpus, per_corpus
 
 MAX_FIT_DOCUMENTS = 8_000  # more would not move the landmarks or the axes
 MAX_FEATURES = 600  # each fold's work grows with their square
@@ -48,14 +48,11 @@ class Meaning(Channel):
     @classmethod
     def fit(cls, sample: Sample) -> Meaning | None:
         corpus = sample.covariates.corpus
-        return (
-            None if corpus is None or not meaning_of(corpus).rotation.size else meaning_of(corpus)
-        )
+        return meaning_of(corpus) if corpus and meaning_of(corpus).rotation.size else None
 
-    def transform(self, covariates: Covariates) -> Design:
-        assert covariates.corpus is not None
-        column = Column(self.view(covariates.corpus)[covariates.documents], self.name, Role.RIDGE)
-        return Design(len(covariates), {"meaning/features": column})
+    def transform(self, covariates: Covariates) -> DesignMatrix:
+        column = Column(self.view(covariates.text)[covariates.documents], self.name, Role.RIDGE)
+        return DesignMatrix(len(covariates), {"meaning/features": column})
 
     @cached_property
     def _identity(self) -> str:
@@ -74,10 +71,6 @@ class Meaning(Channel):
         return corpus.once(f"meaning {self._identity}", view)
 
 
-def meaning_of(corpus: Corpus) -> Meaning:
-    return corpus.once("meaning", partial(_fit_meaning, corpus))
-
-
 def _landmarks(vectors: Array, corpus: Corpus, documents: Array) -> Array:
     copies = corpus.copies[documents]
     count = min(MAX_LANDMARKS, max(int(copies.sum()) // DOCUMENTS_PER_LANDMARK, 1), len(vectors))
@@ -87,7 +80,8 @@ def _landmarks(vectors: Array, corpus: Corpus, documents: Array) -> Array:
     return clusters.cluster_centers_[pooled] if pooled.any() else vectors.mean(axis=0)[None]
 
 
-def _fit_meaning(corpus: Corpus) -> Meaning:
+@per_corpus
+def meaning_of(corpus: Corpus) -> Meaning:
     chosen = np.random.default_rng(0).permutation(len(corpus))[:MAX_FIT_DOCUMENTS]
     vectors, unset = unit_rows(corpus.spans.means[chosen]), np.empty(0, np.float32)
     mean = vectors.mean(axis=0)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -15,11 +14,11 @@ from scipy.special import ndtri
 from dowhy_text.arrays import Array, Sparse
 from dowhy_text.channels.base import Channel, Finding
 from dowhy_text.channels.curves import Curves, fit_curves, used_curves, with_curves
-from dowhy_text.channels.design import Column, Design, Role
+from dowhy_text.channels.design_matrix import Column, DesignMatrix, Role
 from dowhy_text.inputs.sample import Covariates, Sample
-from dowhy_text.stats.regression import surprise
+from dowhy_text.stats.regression import score_test_nats
 from dowhy_text.stored import stored
-from dowhy_text.text.corpus import Corpus
+from dowhy_text.text.corpus import Corpus, per_corpus
 from dowhy_text.text.keys import is_number
 
 MIN_DOCUMENTS, MIN_SHARE = 12, 0.005  # that give a label a number
@@ -72,7 +71,8 @@ class Quantity:
 
     @property
     def name(self) -> str:
-        return f"numbers/{self.labels[0]}" + f" ({self.pick})" * (self.pick != "first")
+        name = f"numbers/{self.labels[0]}"
+        return name if self.pick == "first" else f"{name} ({self.pick})"
 
     def score(self, values: Array) -> Array:
         """Normal scores, which no wild value can upset; 0 for a gap."""
@@ -89,8 +89,8 @@ def quantity_values(corpus: Corpus, labels: list[str], pick: str, decimal_mark: 
     found, values = np.full(len(corpus), np.nan), corpus.numerals.values(decimal_mark)
     for label in reversed(labels):
         places = corpus.numerals.places([label])[0]
-        own = pd.Series(values[corpus.ids[places]]).dropna()
-        picked = own.groupby(corpus.tokens.owners[places][own.index]).agg(pick)
+        read = pd.Series(values[corpus.ids[places]]).dropna()
+        picked = read.groupby(corpus.tokens.owners[places][read.index]).agg(pick)
         found[picked.index] = picked
     return found
 
@@ -105,6 +105,7 @@ class _Candidates:
     scores: Sparse
 
 
+@per_corpus
 def _list_candidates(corpus: Corpus) -> _Candidates:
     table = corpus.numerals.table(max(MIN_DOCUMENTS, int(MIN_SHARE * len(corpus))))
     by_document = table.groupby(["label", "document"]).value
@@ -116,13 +117,13 @@ def _list_candidates(corpus: Corpus) -> _Candidates:
     scores = ndtri((by_candidate.rank() - 0.5) / by_candidate.transform("size"))
     names = long.drop_duplicates(["pick", "label"])
     at, shape = (long.document, by_candidate.ngroup()), (len(corpus), len(names))
-    values, scored = (sparse.csr_array((own, at), shape) for own in (long.value, scores))
+    values, scored = (sparse.csr_array((entries, at), shape) for entries in (long.value, scores))
     return _Candidates([*map(corpus.numerals.key, names.label)], [*names.pick], values, scored)
 
 
 def number_indicators(corpus: Corpus) -> tuple[list[str], Sparse]:
     """Documents x tests, and their labels: a number above its median, and one far from it."""
-    candidates = corpus.once("number candidates", partial(_list_candidates, corpus))
+    candidates = _list_candidates(corpus)
     tests = [candidates.scores > 0, abs(candidates.scores) > 1]
     return 2 * candidates.labels, sparse.hstack(tests, format="csr", dtype=np.float32)
 
@@ -140,14 +141,17 @@ def _screen(scores: Sparse) -> Callable[[Array], Array]:
         shape = shape - (np.bincount(at, shape, n_candidates) / sizes)[at]
         parts.append(
             [
-                sparse.csr_array((own, at, scores.indptr), scores.shape).T
-                for own in (shape, shape**2)
+                sparse.csr_array((entries, at, scores.indptr), scores.shape).T
+                for entries in (shape, shape**2)
             ]
         )
 
     def gains(residuals: Array) -> Array:
         noise = np.maximum(residuals**2, 0.5)
-        found = [surprise(own @ residuals, squares @ noise + 1, 0.0) for own, squares in parts]
+        found = [
+            score_test_nats(shapes @ residuals, squares @ noise + 1, 0.0)
+            for shapes, squares in parts
+        ]
         return np.hstack(found).sum(axis=1) - residuals.shape[1]
 
     return gains
@@ -157,11 +161,11 @@ def _fitted(quantity: Quantity, values: Array, residuals: Array) -> Callable[[Ar
     """The residuals that go with any values."""
     known = ~np.isnan(values)
 
-    def basis(own: Array) -> Array:
-        return np.vstack([np.ones(len(own)), _shapes(quantity.score(own))]).T
+    def basis(given: Array) -> Array:
+        return np.vstack([np.ones(len(given)), _shapes(quantity.score(given))]).T
 
     coef = np.linalg.lstsq(basis(values[known]), residuals[known], rcond=1e-6)[0]
-    return lambda own: basis(own) @ coef * ~np.isnan(own)[:, None]
+    return lambda given: basis(given) @ coef * ~np.isnan(given)[:, None]
 
 
 def _widening_gains(quantity: Quantity, values: Array, raw: Any, residuals: Array) -> Array:
@@ -177,13 +181,14 @@ def _widening_gains(quantity: Quantity, values: Array, raw: Any, residuals: Arra
 def _preferences(candidates: _Candidates) -> Array:
     """In nats. Of labels that serve equally, the longest word is the most telling."""
     plainness = [
-        0.01 * max(map(len, own.split())) - 0.05 * (own[0] == "#") for own in candidates.labels
+        0.01 * max(map(len, label.split())) - 0.05 * (label[0] == "#")
+        for label in candidates.labels
     ]
     return np.array(plainness) - 2 * (np.array(candidates.picks, str) != "first")
 
 
 def _find_quantities(sample: Sample, corpus: Corpus, decimal_mark: str) -> list[Quantity]:
-    candidates = corpus.once("number candidates", partial(_list_candidates, corpus))
+    candidates = _list_candidates(corpus)
     documents, residuals = sample.covariates.documents, sample.crude_residuals
     evidence, raw = _screen(candidates.scores[documents]), candidates.values[documents].tocoo()
     cost, worth = COST + np.log(len(candidates.labels) + 1), _preferences(candidates)
@@ -197,8 +202,11 @@ def _find_quantities(sample: Sample, corpus: Corpus, decimal_mark: str) -> list[
         quantity = Quantity.of(labels, pick, values := values_of(labels, pick))
         if worth.size and len(labels) < MAX_LABELS:
             gains = _widening_gains(quantity, values, raw, residuals) + worth
-            if gains.max() >= cost - 2 and (own := candidates.labels[gains.argmax()]) not in labels:
-                return with_other_names([*labels, own], pick)
+            if (
+                gains.max() >= cost - 2
+                and (other := candidates.labels[gains.argmax()]) not in labels
+            ):
+                return with_other_names([*labels, other], pick)
         return quantity, values
 
     named = filter(is_number, corpus.reading.include)
@@ -207,9 +215,9 @@ def _find_quantities(sample: Sample, corpus: Corpus, decimal_mark: str) -> list[
     while len(found) < most:
         gains = evidence(residuals) + worth
         if included:  # these go first, whatever their evidence
-            own = np.flatnonzero(np.isin(candidates.labels, label := included.pop()))
-            pick = candidates.picks[own[gains[own].argmax()]] if own.size else "first"
-            worth[own] = -np.inf
+            at = np.flatnonzero(np.isin(candidates.labels, label := included.pop()))
+            pick = candidates.picks[at[gains[at].argmax()]] if at.size else "first"
+            worth[at] = -np.inf
         elif gains.size and gains[best := int(gains.argmax())] >= cost:
             label, pick, worth[best] = candidates.labels[best], candidates.picks[best], -np.inf
         else:
@@ -234,7 +242,7 @@ class TextNumbers(Channel):
 
     @classmethod
     def prepare(cls, corpus: Corpus) -> None:
-        corpus.once("number candidates", partial(_list_candidates, corpus))
+        _list_candidates(corpus)
 
     @classmethod
     def fit(cls, sample: Sample) -> Self | None:
@@ -251,15 +259,11 @@ class TextNumbers(Channel):
         return replace(channel, curves=curves) if channel.quantities else None
 
     def values(self, quantity: Quantity, covariates: Covariates) -> Array:
-        assert covariates.corpus is not None
-        found = quantity_values(
-            covariates.corpus, quantity.labels, quantity.pick, self.decimal_mark
-        )
+        found = quantity_values(covariates.text, quantity.labels, quantity.pick, self.decimal_mark)
         return found[covariates.documents]
 
-    def transform(self, covariates: Covariates) -> Design:
-        assert covariates.corpus is not None
-        columns, included = {}, covariates.corpus.reading.include
+    def transform(self, covariates: Covariates) -> DesignMatrix:
+        columns, included = {}, covariates.text.reading.include
         for quantity in self.quantities:
             values, name = self.values(quantity, covariates), quantity.name
             pinned = quantity.labels[0] in included
@@ -268,14 +272,13 @@ class TextNumbers(Channel):
                 quantity.as_written(values), self.name, Role.OPTIONAL, name
             )
             columns[f"{name}, given"] = Column(1.0 * ~np.isnan(values), self.name, Role.OPTIONAL)
-        return with_curves(Design(len(covariates), columns), self.curves)
+        return with_curves(DesignMatrix(len(covariates), columns), self.curves)
 
     def keeping(self, names: Collection[str]) -> Self:
         return replace(self, curves=used_curves(self.curves, names))
 
     def describe(self, sample: Sample, part: Callable[[str], Array]) -> list[Finding]:
-        corpus, findings = sample.covariates.corpus, []
-        assert corpus is not None
+        corpus, findings = sample.covariates.text, []
         for quantity in self.quantities:
             if (effect := part(quantity.name)).any():
                 given = corpus.mentions(quantity.labels)[sample.covariates.documents].toarray() > 0

@@ -13,7 +13,7 @@ from scipy.special import expit
 
 from dowhy_text.arrays import Array, presence, unit_rows
 from dowhy_text.channels.base import Channel, Finding
-from dowhy_text.channels.design import Column, Design, Role
+from dowhy_text.channels.design_matrix import Column, DesignMatrix, Role
 from dowhy_text.inputs.sample import Covariates, Sample
 from dowhy_text.stored import stored
 from dowhy_text.text.corpus import Corpus
@@ -37,8 +37,10 @@ class Anchors:
     def likeness(self, corpus: Corpus) -> Array:
         """Words x concepts x 3: cosine to the nearest anchor, to their centre, and kinship."""
         parts = [
-            corpus.recent((own.tobytes(), *families), partial(_likeness, corpus, own, families))
-            for own, families in zip(self.vectors, self.families, strict=True)
+            corpus.recent(
+                (anchors.tobytes(), *families), partial(_likeness, corpus, anchors, families)
+            )
+            for anchors, families in zip(self.vectors, self.families, strict=True)
         ]
         return np.stack(parts, axis=1)
 
@@ -105,12 +107,13 @@ class GateNetwork:
 
     anchors: Anchors
     weights: dict[str, Array]
-    reach: Array  # by concept: unrelated words less like an anchor than this are closed
+    # By concept: unrelated words that are less like an anchor than this are closed.
+    least_likeness: Array = field(metadata={"stored_as": "reach"})
 
     def gates(self, corpus: Corpus, decided: Gates) -> Gates:
         """For the words that have no gate yet."""
         likeness = self.anchors.likeness(corpus)
-        within = (likeness[:, :, 0] >= self.reach) | (likeness[:, :, 2] > 0)
+        within = (likeness[:, :, 0] >= self.least_likeness) | (likeness[:, :, 2] > 0)
         for key, concept in zip(decided.keys, decided.concepts, strict=True):
             if key in corpus.index:
                 within[corpus.index[key], concept] = False
@@ -151,9 +154,8 @@ class Phrases(Channel):
             [with_ending(keys[i], endings[concepts[i]]) for i in at], concepts[at], values[at]
         )
 
-    def transform(self, covariates: Covariates) -> Design:
-        corpus = covariates.corpus
-        assert corpus is not None
+    def transform(self, covariates: Covariates) -> DesignMatrix:
+        corpus = covariates.text
         pooled = self.open_gates(corpus).pool(corpus, covariates.documents, len(self.concepts))
         repeats = np.maximum(pooled[1] - 1, 0)
         kinds = [
@@ -162,15 +164,14 @@ class Phrases(Channel):
             (", log repeats", np.log1p(repeats), Role.OPTIONAL),
         ]
         columns = {
-            concept + suffix: Column(own, self.name, role, concept if suffix else None)
+            concept + suffix: Column(column, self.name, role, concept if suffix else None)
             for suffix, values, role in kinds
-            for concept, own in zip(self.concepts, np.ascontiguousarray(values.T), strict=True)
+            for concept, column in zip(self.concepts, np.ascontiguousarray(values.T), strict=True)
         }
-        return Design(len(covariates), columns)
+        return DesignMatrix(len(covariates), columns)
 
     def describe(self, sample: Sample, part: Callable[[str], Array]) -> list[Finding]:
-        corpus = sample.covariates.corpus
-        assert corpus is not None
+        corpus = sample.covariates.text
         gates = self.open_gates(corpus)
         mentions = corpus.mentions(gates.keys)[sample.covariates.documents]
         share = np.bincount(mentions.indices, minlength=len(gates.keys)) / len(sample)

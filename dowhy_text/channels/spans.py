@@ -11,7 +11,7 @@ import numpy as np
 
 from dowhy_text.arrays import Array
 from dowhy_text.channels.base import Channel
-from dowhy_text.channels.design import Column, Design, Role
+from dowhy_text.channels.design_matrix import Column, DesignMatrix, Role
 from dowhy_text.inputs.sample import Covariates
 from dowhy_text.stored import stored
 from dowhy_text.text.corpus import Corpus
@@ -87,31 +87,34 @@ class SpanGates(Channel):
             corpus.spans.encode_all()  # while all threads are still allowed
         parts = []
         with one_torch_thread(), default_torch_modes(), torch.no_grad():
-            for own, states in self._states(corpus, documents):
-                at, owners_of = corpus.spans.of(own)
+            for batch, states in self._states(corpus, documents):
+                at, owners_of = corpus.spans.of(batch)
                 given = np.vstack([self.gate.T, self.value.T]), self.bias, corpus.spans.sizes[at]
                 weights, bias, sizes, owners = (
                     to_tensor(a, states.device) for a in (*given, owners_of)
                 )
                 logits, values = (states @ weights.contiguous().T).chunk(2, dim=1)
                 logits = logits + bias
-                shares = shares_of(logits, sizes, owners, len(own))
-                vectors = states.new_zeros(len(own), states.shape[1])
+                shares = shares_of(logits, sizes, owners, len(batch))
+                vectors = states.new_zeros(len(batch), states.shape[1])
                 vectors.index_add_(0, owners, states.mul_(shares.mean(dim=1, keepdim=True)))
                 parts.append((logits.sigmoid().mean(dim=1), (shares * values).mean(dim=1), vectors))
-        gates, added, means = (torch.cat(own).cpu().numpy() for own in zip(*parts, strict=True))
+        gates, added, means = (
+            torch.cat(arrays).cpu().numpy() for arrays in zip(*parts, strict=True)
+        )
         return gates, added, means
 
-    def transform(self, covariates: Covariates) -> Design:
-        corpus = covariates.corpus
-        assert corpus is not None
+    def transform(self, covariates: Covariates) -> DesignMatrix:
+        corpus = covariates.text
         documents, rows = np.unique(covariates.documents, return_inverse=True)
         _, added, vectors = self.read(corpus, documents)
         scores = np.bincount(corpus.spans.of(documents)[1], added) * (
             corpus.word_totals[documents] > 0
         )
         columns = {SCORE: scores[rows], VECTORS: vectors[rows]}
-        return Design(len(rows), {k: Column(v, self.name, Role.PASSED) for k, v in columns.items()})
+        return DesignMatrix(
+            len(rows), {k: Column(v, self.name, Role.PASSED) for k, v in columns.items()}
+        )
 
 
 def tuned_network(corpus: Corpus, weights: dict[str, Array]) -> Any:

@@ -8,7 +8,7 @@ from typing import Self
 
 from dowhy_text.channels.base import Channel
 from dowhy_text.channels.curves import Curves, fit_curves, used_curves, with_curves
-from dowhy_text.channels.design import Column, Design, Role
+from dowhy_text.channels.design_matrix import Column, DesignMatrix, Role
 from dowhy_text.inputs.sample import Covariates, Sample
 from dowhy_text.stored import stored
 
@@ -34,12 +34,12 @@ class TableColumns(Channel):
             names, [curve for pair in pairs for curve in fit_curves(*pair, sample.crude_residuals)]
         )
 
-    def transform(self, covariates: Covariates) -> Design:
+    def transform(self, covariates: Covariates) -> DesignMatrix:
         columns = {
             name: Column(values, self.name, Role.REQUIRED)
             for name, values in zip(self.columns, covariates.table.T, strict=True)
         }
-        return with_curves(Design(len(covariates), columns), self.curves)
+        return with_curves(DesignMatrix(len(covariates), columns), self.curves)
 
     def keeping(self, names: Collection[str]) -> Self:
         return replace(self, curves=used_curves(self.curves, names))

@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import hashlib
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from typing import Any
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 from sklearn.metrics.pairwise import rbf_kernel
 
 from dowhy_text.arrays import Array, Sparse, unit_rows
 from dowhy_text.channels.base import Channel
-from dowhy_text.channels.design import Column, Design, Role
+from dowhy_text.channels.design_matrix import Column, DesignMatrix, Role
 from dowhy_text.inputs.sample import Covariates, Sample
 from dowhy_text.stored import stored
-from dowhy_text.text.corpus import Corpus
+from dowhy_text.text.corpus import Corpus, per_corpus
 from dowhy_text.text.hidden import HiddenKeys
 from dowhy_text.text.tfidf import content_words, weighted
 from dowhy_text.threads import one_torch_thread
@@ -59,7 +58,8 @@ class Topics(Channel):
     centre: Array
     rotation: Array
     blank: Array  # the features of a document that has none of the words
-    inverse_reach: Array | None = None  # by feature: a document is drawn in to where this sums to 1
+    # By feature: a document is drawn in to where its squares, times these, sum to 1.
+    inverse_radius: Array | None = field(default=None, metadata={"stored_as": "inverse_reach"})
 
     @classmethod
     def prepare(cls, corpus: Corpus) -> None:
@@ -70,14 +70,13 @@ class Topics(Channel):
         corpus = sample.covariates.corpus
         return None if corpus is None or not topics_of(corpus).blank.size else topics_of(corpus)
 
-    def transform(self, covariates: Covariates) -> Design:
-        assert covariates.corpus is not None
-        tfidf, features = self.view(covariates.corpus)
+    def transform(self, covariates: Covariates) -> DesignMatrix:
+        tfidf, features = self.view(covariates.text)
         columns = {
             FEATURES: Column(features[covariates.documents], self.name, Role.RIDGE),
             WORDS: Column(tfidf[covariates.documents], self.name, Role.PASSED),
         }
-        return Design(len(covariates), columns)
+        return DesignMatrix(len(covariates), columns)
 
     @cached_property
     def view_name(self) -> str:
@@ -99,8 +98,8 @@ class Topics(Channel):
 
     def drawn_in(self, features: Array, tfidf: Sparse) -> Array:
         """In place: no document lies further out than usual, and one without words is blank."""
-        if self.inverse_reach is not None:
-            features /= np.sqrt(np.maximum(features**2 @ self.inverse_reach, 1))[:, None]
+        if self.inverse_radius is not None:
+            features /= np.sqrt(np.maximum(features**2 @ self.inverse_radius, 1))[:, None]
         features[np.diff(tfidf.indptr) == 0] = self.blank
         return features
 
@@ -112,10 +111,6 @@ class Topics(Channel):
         direction = self.direction(coordinates)
         kernel = rbf_kernel(direction, self.landmarks, self.gamma)
         return [coordinates, unit_rows(tfidf @ self.meanings), direction, kernel]
-
-
-def topics_of(corpus: Corpus) -> Topics:
-    return corpus.once("topics", partial(_fit_topics, corpus))
 
 
 def _leading_axes(tfidf: Sparse, rank: int) -> Array:
@@ -135,7 +130,8 @@ def _orthonormal(matrix: Array) -> Array:
     return (exact @ (axes / lengths)[:, ::-1]).astype(np.float32)
 
 
-def _fit_topics(corpus: Corpus) -> Topics:
+@per_corpus
+def topics_of(corpus: Corpus) -> Topics:
     ids, idf = content_words(corpus)
     chosen = np.random.default_rng(0).permutation(len(corpus))[:MAX_FIT_DOCUMENTS]
     tfidf, unset = weighted(corpus.counts[:, ids][chosen], idf), np.empty(0, np.float32)
@@ -165,12 +161,11 @@ def _fit_topics(corpus: Corpus) -> Topics:
     rotation, precision = principal[:, kept] * scales[:, None], 1 / variances[kept]
     features -= centre
     features = features @ rotation
-    reach = np.quantile(features[:2000] ** 2 @ precision, USUAL) + 1e-6
-    own: dict[str, Any] = {
-        "blank": np.zeros(rotation.shape[1], np.float32),
-        "inverse_reach": precision / reach,
-    }
-    topics = replace(topics, centre=centre, rotation=rotation, **own)
+    radius = np.quantile(features[:2000] ** 2 @ precision, USUAL) + 1e-6
+    blank = np.zeros(rotation.shape[1], np.float32)
+    topics = replace(
+        topics, centre=centre, rotation=rotation, blank=blank, inverse_radius=precision / radius
+    )
     if n == len(corpus):  # then the corpus's view is all but made
         order = np.argsort(chosen)
         view = tfidf[order], topics.drawn_in(features, tfidf)[order]
@@ -185,5 +180,5 @@ def principal_axes(matrix: Array) -> tuple[Array, Array]:
 
     centred = matrix - matrix.mean(axis=0)
     covariance = torch.from_numpy(centred.T @ centred / max(len(matrix) - 1, 1))
-    variances, axes = (own.flip(-1).numpy() for own in torch.linalg.eigh(covariance))
+    variances, axes = (part.flip(-1).numpy() for part in torch.linalg.eigh(covariance))
     return variances, axes

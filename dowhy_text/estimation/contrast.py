@@ -12,23 +12,19 @@ from dowhy_text.estimation.crossfit import CrossFit
 from dowhy_text.estimation.estimand import Estimand
 from dowhy_text.estimation.extrapolation import Extrapolation
 from dowhy_text.estimation.identification import (
-    MAX_WITHOUT_OVERLAP,
-    find_obstacle,
+    Violation,
+    find_violation,
     lacks_overlap,
-    never_seen,
-    share_unseen,
+    unobserved_violation,
 )
 from dowhy_text.estimation.scoring import Scoring
-from dowhy_text.inputs.incomplete import outcomes_as_seen
 from dowhy_text.inputs.sample import Sample
 from dowhy_text.stats import scores
 from dowhy_text.stats.rare_events import unseen_event_error
 from dowhy_text.stats.regression import slope_weights
 from dowhy_text.stats.scores import LEVEL, Inference, Score
 
-DIFFERENCE = np.array(
-    [1.0, -1.0]
-)  # how an effect moves with the treated arm's mean and the control's
+DIFFERENCE = np.array([1.0, -1.0])  # how an effect moves with the two arms' means
 
 
 @dataclass(frozen=True)
@@ -49,6 +45,16 @@ class Contrast:
     def labels(self) -> list[str]:
         """Of the treated arm and the control."""
         return [self.fit.study.arms.shown[arm] for arm in self.pair]
+
+    @property
+    def compared_values(self) -> tuple[object, object]:
+        """The treatment's two values, as a saved model keeps them."""
+        labels = self.fit.study.arms.labels
+        return labels[self.pair[0]], labels[self.pair[1]]
+
+    @property
+    def other_arms(self) -> list[int]:
+        return [arm for arm in range(self.sample.n_arms) if arm not in self.pair]
 
     @property
     def compared_rows(self) -> dict[str, Array]:
@@ -113,9 +119,18 @@ class Contrast:
         influence = np.mean([part.influence for part in parts], axis=0)
         return Score(float(np.mean([part.value for part in parts])), influence)
 
+    def mean_under(self, value: object) -> float:
+        """The mean potential outcome under a treatment, which is that of the treated side."""
+        return np.nan if self.violation else self.arm_mean(0).value
+
+    @property
+    def treatment_residual(self) -> Array:
+        """What double machine learning regresses on, scaled so that its slope is this effect."""
+        return (self.sample.indicators - self.fit.served_propensity)[:, self.pair[0]]
+
     @cached_property
     def score(self) -> Score:
-        return self.estimand.scale(self.arm_mean(0), self.arm_mean(1))
+        return self.arm_mean(0) - self.arm_mean(1)
 
     def _moved_by(self, shift: Array) -> float:
         """How far the estimate moves when `shift` (rows x arms) joins the predicted outcomes."""
@@ -124,14 +139,14 @@ class Contrast:
 
     @cached_property
     def _left_by_instruments(self) -> Score:
-        """How far the estimate would move if the slope in their pull were taken in full."""
+        """How far the estimate would move if the slope in their index were taken in full."""
         sample, terms = self.sample, np.zeros(len(self.sample))
         for predictions in (repeat.predictions for repeat in self.fit.repeats):
-            pull = predictions.instruments
-            if (rows := pull.any(axis=1)).any():  # those of the folds that set something aside
-                moves = [self._moved_by(np.tile(own[:, None], sample.n_arms)) for own in pull.T]
+            index = predictions.instruments
+            if (rows := index.any(axis=1)).any():  # those of the folds that set something aside
+                moves = [self._moved_by(np.tile(part[:, None], sample.n_arms)) for part in index.T]
                 controls = (sample.indicators - predictions.propensity)[rows, 1:]
-                weights = slope_weights(pull[rows], controls, sample.weights[rows]) @ moves
+                weights = slope_weights(index[rows], controls, sample.weights[rows]) @ moves
                 terms[rows] += weights * sample.residual(predictions.adjusted)[rows]
         terms /= len(self.fit.repeats)
         return Score(float(terms.sum()), len(terms) * (terms - terms.mean()))
@@ -146,25 +161,22 @@ class Contrast:
         return float(np.average(lacking, weights=members))
 
     @cached_property
-    def obstacle(self) -> str | None:
+    def violation(self) -> Violation | None:
         """Why the effect is not identified, if it is not."""
         if not self.members.any():
-            return "the target has no rows" + " with a match in the caliper" * bool(
-                self.left_out.any()
-            )
+            matched = " with a match in the caliper" if self.left_out.any() else ""
+            return Violation(f"the target has no rows{matched}")
         evidence = self.fit.predictions, self.share_without_overlap, self.fit.leaks
-        if obstacle := find_obstacle(self.sample, *evidence):
-            return obstacle
-        if (unseen := share_unseen(self.sample, self.pair, self.members)) > MAX_WITHOUT_OVERLAP:
-            return never_seen(self.sample, unseen)
-        if (self.weights != 0).sum(axis=0).min() < 2:
-            return "the target has fewer than two rows to draw on in one of the arms"
-        return None
+        found = find_violation(self.sample, *evidence)
+        found = found or unobserved_violation(self.sample, self.pair, self.members)
+        if found is None and (self.weights != 0).sum(axis=0).min() < 2:
+            return Violation("the target has fewer than two rows to draw on in one of the arms")
+        return found
 
     def _carried(self, shifts: Array) -> float:
         """What some shifts of the arms come to in this effect."""
         assert self.extrapolation is not None
-        shifted = self.extrapolation.with_shifts(shifts)
+        shifted = replace(self.extrapolation, shifts=shifts)
         return self._shift(0, shifted).value - self._shift(1, shifted).value
 
     @property
@@ -175,8 +187,8 @@ class Contrast:
     @cached_property
     def allowance(self) -> float:
         """The error that does not come from sampling, and so that no resampling shows."""
-        doubts = [] if self.extrapolation is None else list(self.extrapolation.doubts)
-        return float(np.linalg.norm([self._left_by_instruments.value, *map(self._carried, doubts)]))
+        errors = [] if self.extrapolation is None else list(self.extrapolation.errors)
+        return float(np.linalg.norm([self._left_by_instruments.value, *map(self._carried, errors)]))
 
     @property
     def added_variance(self) -> float:
@@ -188,13 +200,13 @@ class Contrast:
     @property
     def _spread_between_repeats(self) -> float:
         """It joins the error in full, as in Chernozhukov et al. (2018)."""
-        effects = map(self.estimand.scale, self._arm_means(0), self._arm_means(1))
-        return float(np.std([effect.value for effect in effects]))
+        repeats = zip(self._arm_means(0), self._arm_means(1), strict=True)
+        return float(np.std([treated.value - control.value for treated, control in repeats]))
 
     @cached_property
     def _error_without_overlap(self) -> float:
         """The outcome model's own, where it alone speaks: a jackknife over the folds."""
-        moves = [self._moved_by(doubt) for doubt in self.fit.model_doubts]
+        moves = [self._moved_by(deviation) for deviation in self.fit.fold_deviations]
         return float(np.std(moves) * np.sqrt(len(moves) - 1)) if moves else 0.0
 
     @property
@@ -203,13 +215,9 @@ class Contrast:
         outside = np.abs(self.members) @ (1 - self.sample.indicators[:, self.pair])
         return outside / (outside.sum() or 1) * [1, -1]
 
-    @cached_property
-    def _outcomes_as_seen(self) -> tuple[Array, Array]:
-        return outcomes_as_seen(self.sample)
-
     def _unseen_event_errors(self, weights: Array) -> Array:
         """For the mean under each column of weights."""
-        seen, outcomes = self._outcomes_as_seen
+        seen, outcomes = self.sample.outcome.observed()[0], self.sample.outcome.observed_amounts()
         return np.array([unseen_event_error(outcomes, column[seen]) for column in weights.T])
 
     @cached_property
@@ -230,7 +238,7 @@ class Contrast:
 
     def infer(self, score: Score, gradient: Array = DIFFERENCE) -> Inference:
         """For any figure made from the arms' means. `gradient` is how it moves with each."""
-        if self.obstacle or np.isnan(score.value):
+        if self.violation or np.isnan(score.value):
             return Inference(np.nan, np.inf, level=self.level)
         slope = float(gradient @ self.bias_by_side)
         return self._with_error(score, slope, gradient * self.unseen_event_errors)
@@ -262,10 +270,14 @@ class Contrast:
     def unadjusted(self) -> Inference:
         """The plain comparison of the arms' means."""
         arms = self.sample.indicators.T[list(self.pair)] * self.estimand.compared(self.sample)
-        score = self.estimand.scale(
-            *(scores.weighted_mean(self.sample.y, arm, arm) for arm in arms)
-        )
-        return self._without_models(score, arms.T)
+        treated, control = (scores.weighted_mean(self.sample.y, arm, arm) for arm in arms)
+        return self._without_models(treated - control, arms.T)
+
+    @property
+    def unadjusted_coefficients(self) -> Array:
+        """Each row's coefficient in that comparison, which is linear in the outcome."""
+        arms = self.sample.indicators[:, self.pair] * self.estimand.compared(self.sample)[:, None]
+        return arms / arms.sum(axis=0) @ DIFFERENCE
 
     @cached_property
     def row_effects(self) -> Array:
@@ -277,8 +289,8 @@ class Contrast:
         else:
             outcomes = np.mean([scoring.potential_outcomes() for scoring in self.scorings], axis=0)
             effects = np.where(self.left_out, np.nan, outcomes[:, self.pair] @ [1, -1])
-            effects = self.fit.study.for_rows(effects + shift * (trend.reach if trend else 1))
-        return np.full(len(effects), np.nan) if self.obstacle else effects
+            effects = self.fit.study.for_rows(effects + shift * (trend.row_scale if trend else 1))
+        return np.full(len(effects), np.nan) if self.violation else effects
 
     @property
     def sensitivity_moments(self) -> tuple[Array, Array]:
@@ -295,6 +307,12 @@ class Contrast:
             debiased = 2 * moment - square
             representers.append((debiased if debiased.mean() > 0 else square) / size**2)
         return np.mean(squares, axis=0), np.mean(representers, axis=0)
+
+    def between(self, treated: int, control: int) -> Contrast:
+        """The same population, and two other arms."""
+        if (treated, control) == self.pair:
+            return self
+        return replace(self, estimand=replace(self._served, pair=(treated, control)))
 
     def under(self, fit: CrossFit) -> Contrast:
         """The same question, put to other models of the same rows."""

@@ -6,60 +6,32 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
-from typing import Any, Literal, Protocol, Self
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from joblib import delayed
 
 from dowhy_text.arrays import Array
-from dowhy_text.estimation.completion import Completion, completed
 from dowhy_text.estimation.extrapolation import Extrapolation, extrapolate
 from dowhy_text.estimation.folds import assign_folds
 from dowhy_text.estimation.leaks import Leak, outcome_leaks
 from dowhy_text.estimation.nuisances import FoldModel, Predictions, Trained
-from dowhy_text.estimation.scoring import Scorer, Scoring
+from dowhy_text.estimation.scoring import Scoring
 from dowhy_text.estimation.study import Study
 from dowhy_text.inputs.sample import Sample
 from dowhy_text.parallel import run_tasks
 from dowhy_text.stats.scores import FLOOR, bounded, effective_size
-from dowhy_text.text.hidden import Exclusions
 from dowhy_text.threads import one_blas_thread
+
+if TYPE_CHECKING:
+    from dowhy_text.designs.base import StudyDesign
+    from dowhy_text.methods.base import Method
 
 # The repeats that an effective size calls for. On simulated notes, a new draw of the folds moved
 # the estimate by a fifth of its standard error above 100 rows, and by up to a half below.
 AUTO_REPEATS = ((100, 1), (50, 3), (0, 5))
 UNCHECKED = 2 * FLOOR  # of an arm's share: a propensity this near the floor may truly be zero
 LEAST_UNCHECKED = 0.02  # of the rows: fewer cannot move an average
-
-
-class Recipe(Protocol):
-    """A method, as cross-fitting and the results see it."""
-
-    random_state: int | None
-
-    @property
-    def title(self) -> str: ...
-
-    def exclusions(self) -> Exclusions: ...
-
-    @property
-    def reads(self) -> bool: ...
-
-    @property
-    def extrapolates(self) -> bool: ...
-
-    def what_is_read(self) -> str: ...
-
-    def prepare(self, sample: Sample, n_jobs: int | None, progress: bool) -> Self:
-        """Settle what to read, and do the work that all folds share."""
-
-    def folds_at_once(self, sample: Sample) -> int:
-        """How many may train side by side in one process."""
-
-    def train(self, sample: Sample, seed: Sequence[int] = ()) -> Trained: ...
-
-    def scorers(self) -> Mapping[str, Scorer]:
-        """The ways in which its predictions can become an effect."""
 
 
 @dataclass(frozen=True)
@@ -83,7 +55,7 @@ class Repeat:
 @dataclass(frozen=True)
 class CrossFit:
     study: Study
-    method: Recipe
+    method: Method
     repeats: list[Repeat]
 
     def __deepcopy__(self, memo: dict[int, Any]) -> CrossFit:
@@ -91,25 +63,21 @@ class CrossFit:
 
     @property
     def trained(self) -> list[Trained]:
-        return [own for repeat in self.repeats for own in repeat.trained]
+        return [fold for repeat in self.repeats for fold in repeat.trained]
 
     @property
     def models(self) -> list[FoldModel]:
-        return [own.model for own in self.trained]
-
-    @property
-    def completions(self) -> list[tuple[Array, Completion]]:
-        """For an incomplete outcome: each fold's held-out rows, and its models for them."""
-        return [
-            (np.flatnonzero(repeat.folds == fold), own.completion)
-            for repeat in self.repeats
-            for fold, own in enumerate(repeat.trained)
-            if own.completion is not None
-        ]
+        return [fold.model for fold in self.trained]
 
     @cached_property
     def predictions(self) -> Predictions:
         return Predictions.mean([repeat.predictions for repeat in self.repeats])
+
+    @property
+    def served_propensity(self) -> Array:
+        """Rows x arms, for an EconML learner's final stage."""
+        shares = self.study.sample.shares
+        return self.study.design.served_propensity(self.predictions.propensity, shares)
 
     @cached_property
     def extrapolation(self) -> Extrapolation | None:
@@ -119,7 +87,7 @@ class CrossFit:
             return extrapolate(self.study.sample, self.predictions)
 
     @cached_property
-    def model_doubts(self) -> Array:
+    def fold_deviations(self) -> Array:
         """Models x rows x arms: how each fold's model departs from their mean, where a row's
         propensity for the arm is too low for weights to check it. There may be no models."""
         sample = self.study.sample
@@ -127,14 +95,14 @@ class CrossFit:
         if len(rows := np.flatnonzero(unchecked.any(axis=1))) < LEAST_UNCHECKED * len(sample):
             return np.zeros((0, *unchecked.shape))
         covariates, models = sample.covariates.take(rows), self.repeats[0].trained
-        outcomes = np.array([own.model.predict(covariates).outcome for own in models])
-        doubts = np.zeros((len(models), *unchecked.shape))
-        doubts[:, rows] = (outcomes - outcomes.mean(axis=0)) * unchecked[rows]
-        return doubts
+        outcomes = np.array([fold.model.predict(covariates).outcome for fold in models])
+        deviations = np.zeros((len(models), *unchecked.shape))
+        deviations[:, rows] = (outcomes - outcomes.mean(axis=0)) * unchecked[rows]
+        return deviations
 
     @cached_property
     def leaks(self) -> list[Leak]:
-        return outcome_leaks(self.study.sample, [own.choices for own in self.trained])
+        return outcome_leaks(self.study.sample, [fold.choices for fold in self.trained])
 
     @cached_property
     def scorings(self) -> dict[str, list[Scoring]]:
@@ -150,27 +118,28 @@ Split = list[tuple[Array, Array]]  # for each fold: the rows to train on, and th
 
 
 def _fit_fold(
-    method: Recipe, sample: Sample, training: Array, held_out: Array, seed: tuple[int, int]
+    design: StudyDesign, method: Method, sample: Sample, rows: tuple[Array, Array], seed: list[int]
 ) -> tuple[Trained, Predictions]:
-    trained = method.train(sample.take(training[sample.weights[training] > 0]), seed)
+    training, held_out = rows
+    trained = design.train(method, sample.take(training[sample.weights[training] > 0]), seed)
     return trained, trained.model.predict(sample.covariates.take(held_out))
 
 
 def fit_splits(
-    method: Recipe,
-    sample: Sample,
+    method: Method,
+    study: Study,
     splits: Mapping[int, Split],
     n_jobs: int | None = None,
     progress: bool = True,
 ) -> list[Repeat]:
     """Train a prepared method on every fold of some splits, whose numbers seed them."""
     tasks = [
-        delayed(_fit_fold)(method, sample, training, held_out, (number, fold))
+        delayed(_fit_fold)(study.design, method, study.sample, rows, [number, fold])
         for number, split in splits.items()
-        for fold, (training, held_out) in enumerate(split)
+        for fold, rows in enumerate(split)
     ]
     shown = "Cross-fitting" if progress else None
-    results = iter(run_tasks(tasks, n_jobs, shown, method.folds_at_once(sample)))
+    results = iter(run_tasks(tasks, n_jobs, shown, method.folds_at_once(study.sample)))
     repeats = []
     for split in splits.values():
         trained, parts = zip(*islice(results, len(split)), strict=True)
@@ -187,7 +156,7 @@ def _repeats_needed(sample: Sample, first: Repeat) -> int:
 
 def cross_fit(
     study: Study,
-    method: Recipe,
+    method: Method,
     n_folds: int = 5,
     n_repeats: int | Literal["auto"] = "auto",
     n_jobs: int | None = None,
@@ -204,10 +173,8 @@ def cross_fit(
         return splits
 
     splits = draw_splits(range(1 if n_repeats == "auto" else n_repeats))
-    method = method.prepare(sample, n_jobs, progress)
-    repeats = fit_splits(method, sample, splits, n_jobs, progress)
+    method = method.prepare(study.design.for_screening(sample), n_jobs, progress)
+    repeats = fit_splits(method, study, splits, n_jobs, progress)
     if n_repeats == "auto" and (more := range(1, _repeats_needed(sample, repeats[0]))):
-        repeats += fit_splits(method, sample, draw_splits(more), n_jobs, progress)
-    if parts := CrossFit(study, method, repeats).completions:
-        study = replace(study, sample=completed(sample, parts))
-    return CrossFit(study, method, repeats)
+        repeats += fit_splits(method, study, draw_splits(more), n_jobs, progress)
+    return CrossFit(replace(study, sample=study.design.completed(sample, repeats)), method, repeats)

@@ -1,9 +1,7 @@
-"""What is to be estimated: two arms, the population that they are compared on, and the scale."""
+"""What is to be estimated: two arms, and the population that they are compared on."""
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,7 +9,7 @@ import numpy as np
 from dowhy_text.arrays import Array
 from dowhy_text.estimation.nuisances import Predictions
 from dowhy_text.inputs.sample import Sample
-from dowhy_text.stats.scores import Score, inverse_weights
+from dowhy_text.stats.scores import inverse_weights
 
 
 @dataclass(frozen=True)
@@ -20,10 +18,9 @@ class Estimand:
     pair: tuple[int, int]  # the treated arm and the control
     membership: Array  # rows x arms: a row's weight in the population, were it in that arm
     new_rows: Predictions | None = None  # those that the population stands for, if any
-    scale: Callable[[Score, Score], Score] = operator.sub  # from the two arms' means
 
     def members(self, sample: Sample) -> Array:
-        return sample.treatment.own(self.membership)
+        return sample.treatment.factual(self.membership)
 
     def compared(self, sample: Sample) -> Array:
         """Each row's weight before adjustment. The ATT's controls count, as they would be in the
@@ -32,6 +29,12 @@ class Estimand:
 
     def within(self, rows: Array) -> Estimand:
         return replace(self, membership=self.membership * rows[:, None])
+
+    def trimmed(self, kept: Array) -> Estimand:
+        """The population that a DR learner with a `trimming_threshold` speaks for."""
+        if kept.all() or self.new_rows is not None:
+            return self
+        return replace(self.within(kept), name=f"{self.name} after trimming")
 
     def under(self, sample: Sample, propensity: Array) -> Estimand:
         """As other propensities would define it. Most populations do not depend on them."""
@@ -69,5 +72,5 @@ def named_estimand(name: str, pair: tuple[int, int], sample: Sample) -> Estimand
     """The ATE, ATT or ATC."""
     membership = np.tile(sample.weights[:, None], sample.n_arms)
     if name != "ATE":
-        membership *= np.arange(sample.n_arms) == pair[name == "ATC"]
+        membership *= np.arange(sample.n_arms) == (pair[1] if name == "ATC" else pair[0])
     return Estimand(name, pair, membership)

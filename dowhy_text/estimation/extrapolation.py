@@ -8,7 +8,7 @@ same effect under the fitted models is their bias.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -16,7 +16,6 @@ from dowhy_text.arrays import Array
 from dowhy_text.estimation.likeness import Likeness, independent_rows
 from dowhy_text.estimation.nuisances import Predictions
 from dowhy_text.estimation.text_confounding import TextConfounding
-from dowhy_text.inputs.dose import Dose
 from dowhy_text.inputs.sample import OUTLIER, Sample
 from dowhy_text.stats.regression import beyond, orthonormal_basis
 from dowhy_text.stats.scores import Score
@@ -29,37 +28,24 @@ class Extrapolation:
     shifts: Array  # by arm: what to add to the outcomes that were not seen, relative to the others
     influence: Array  # rows x arms
     trends: Array  # by arm: the part of its shift that no row shows, and only the trend gives
-    doubts: Array  # independent errors x arms: the SD that each adds to the shifts
-    reach: Array  # by row: its bias, in shifts
+    errors: Array  # independent sources x arms: the SD that each adds to the shifts
+    row_scale: Array  # by row: its bias, as a multiple of the shifts
     calls_for_reading: bool
 
     def of_arm(self, arm: int, sample: Sample, members: Array) -> Score:
         """What to add to an arm's mean. The rows that are in the arm need nothing."""
-        weights = members * self.reach / members.sum()
+        weights = members * self.row_scale / members.sum()
         mix = weights.sum() * (np.arange(sample.n_arms) == arm) - weights @ sample.indicators
         return Score(float(self.shifts @ mix), self.influence @ mix)
 
-    def with_shifts(self, shifts: Array) -> Extrapolation:
-        """To carry the trends or the doubts to any target."""
-        return replace(self, shifts=shifts)
 
-
-def treatment_axes(sample: Sample) -> Array:
-    """Arms x axes: an indicator for each arm but the largest; or a dose, from 0 to 1."""
-    if isinstance(dose := sample.treatment, Dose):
-        return ((dose.centres - dose.centres[0]) / np.ptp(dose.centres))[:, None]
-    return np.delete(np.eye(sample.n_arms), sample.shares.argmax(), axis=1)
-
-
-def _reach(sample: Sample, predictions: Predictions) -> Array:
+def _row_scale(sample: Sample, predictions: Predictions) -> Array:
     """A confounder moves a risk in proportion to p (1 - p), and any other outcome evenly."""
     if not sample.outcome.binary:
         return np.ones(len(sample))
     risks = (predictions.outcome - sample.y.min()) / np.ptp(sample.y)
-    spread, overlap = (
-        (risks * (1 - risks)).mean(axis=1),
-        1 - (predictions.propensity**2).sum(axis=1),
-    )
+    spread = (risks * (1 - risks)).mean(axis=1)
+    overlap = 1 - (predictions.propensity**2).sum(axis=1)
     return spread / (np.average(spread, weights=overlap + 1e-9) + 1e-9)
 
 
@@ -76,24 +62,23 @@ def _outcomes(sample: Sample, predictions: Predictions) -> tuple[Array, Array]:
     predicted = predictions.adjusted
     residual = sample.residual(predicted)
     residual = residual.clip(-OUTLIER * residual.std(), OUTLIER * residual.std())
-    if isinstance(sample.treatment, Dose):  # the curve is taken out, so that a line is left
-        level = predicted @ sample.shares
-        return level + residual, level
-    expected = (predictions.propensity * predicted).sum(axis=1)
-    return sample.treatment.own(predicted) + residual, expected
+    fitted, expected = sample.treatment.linear_part(
+        predicted, predictions.propensity, sample.shares
+    )
+    return fitted + residual, expected
 
 
 def extrapolate(sample: Sample, predictions: Predictions) -> Extrapolation | None:
     """From held-out predictions. None if the text tells no rows apart."""
-    rows, axes = independent_rows(sample), treatment_axes(sample)
+    rows, axes = independent_rows(sample), sample.treatment.axes(sample.shares)
     fixed, treatments = _fixed_columns(sample, predictions, rows), axes[sample.arms[rows]]
     outcome, expected = (values[rows] for values in _outcomes(sample, predictions))
 
     # The models' own slopes, which are those of double machine learning.
-    surprises = beyond(fixed, treatments - predictions.propensity[rows] @ axes)
-    unexpected, solution = beyond(fixed, outcome - expected), np.linalg.pinv(surprises)
+    residuals = beyond(fixed, treatments - predictions.propensity[rows] @ axes)
+    unexpected, solution = beyond(fixed, outcome - expected), np.linalg.pinv(residuals)
     models_slopes = solution @ unexpected
-    models_influence = solution * (unexpected - surprises @ models_slopes)
+    models_influence = solution * (unexpected - residuals @ models_slopes)
 
     vectors = predictions.vectors[rows] if predictions.vectors.size else None
     likeness = Likeness.of(sample.covariates.take(rows), vectors)
@@ -104,7 +89,7 @@ def extrapolate(sample: Sample, predictions: Predictions) -> Extrapolation | Non
         return None
 
     # Each is the slope in one axis alone, and so holds some of the others'. This parts them.
-    parting = solution @ solution.T * (surprises**2).sum(axis=0)
+    parting = solution @ solution.T * (residuals**2).sum(axis=0)
     influence = np.zeros((len(sample), sample.n_arms))
     by_slopes = parting @ [slope.influence for slope in slopes]
     influence[rows] = len(sample) * (axes @ (by_slopes - models_influence)).T
@@ -113,7 +98,7 @@ def extrapolate(sample: Sample, predictions: Predictions) -> Extrapolation | Non
         shifts=to_arms @ [slope.slope for slope in slopes],
         influence=influence - influence.mean(axis=0),
         trends=to_arms @ [slope.extrapolation for slope in slopes],
-        doubts=(to_arms * [slope.doubt for slope in slopes]).T,
-        reach=_reach(sample, predictions),
+        errors=(to_arms * [slope.extra_sd for slope in slopes]).T,
+        row_scale=_row_scale(sample, predictions),
         calls_for_reading=vectors is None and any(each.is_worth_reading() for each in by_axis),
     )

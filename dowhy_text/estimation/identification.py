@@ -2,19 +2,39 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from dowhy_text.arrays import Array
 from dowhy_text.estimation.leaks import Leak
 from dowhy_text.estimation.nuisances import Predictions
-from dowhy_text.inputs.incomplete import Incomplete
 from dowhy_text.inputs.sample import Sample
 
 NO_OVERLAP = 0.02  # of an arm's share: below this propensity a row has no counterpart in the arm
 MAX_WITHOUT_OVERLAP = 0.25
 GIVEN_AWAY = 0.05  # the share of a binary outcome's variance left when text has given it away
-_GIVEN_AWAY = "the text gives away the outcome, which leaves nothing for treatment to explain"
-_NEVER_SEEN, NO_SUPPORT = "all but certain", "has no support"
+
+EXCLUDE = "Pass text that was written after the fact to exclude=, or"
+RESTRICT = (
+    "keep to rows for which both arms were possible. If several rows belong to one patient, or are "
+    "near-copies, name them with groups="
+)
+
+
+@dataclass(frozen=True)
+class Violation:
+    """Why an effect is not identified. Without a `cure`, it is a lack of overlap."""
+
+    reason: str
+    cure: str = ""
+
+    def advice(self, never_treated: bool = False) -> str:
+        """`never_treated` says that the cause is a kind of patient, whom no exclusion cures."""
+        return self.cure or f"{'To mend that,' if never_treated else EXCLUDE} {RESTRICT}"
+
+    def message(self, never_treated: bool = False) -> str:
+        return f"The effect is not identified, because {self.reason}. {self.advice(never_treated)}."
 
 
 def lacks_overlap(propensity: Array, shares: Array) -> Array:
@@ -22,11 +42,11 @@ def lacks_overlap(propensity: Array, shares: Array) -> Array:
     return propensity < NO_OVERLAP * shares
 
 
-def find_obstacle(
+def find_violation(
     sample: Sample, predictions: Predictions, without_overlap: float, leaks: list[Leak]
-) -> str | None:
+) -> Violation | None:
     if without_overlap > MAX_WITHOUT_OVERLAP:
-        return (
+        return Violation(
             f"overlap has collapsed: for {without_overlap:.0%} of the rows in question the "
             "confounders all but rule out one of the arms"
         )
@@ -34,38 +54,14 @@ def find_obstacle(
     if sample.outcome.binary:
         spread, error = sample.y.var(), np.mean(sample.residual(predictions.outcome) ** 2)
         given_away |= error < GIVEN_AWAY * spread and predictions.from_text.var() > spread / 2
-    return _GIVEN_AWAY if given_away else None
-
-
-def share_unseen(sample: Sample, pair: tuple[int, int], members: Array) -> float:
-    """The share of a population whose outcome is all but never seen in rows like theirs."""
-    if not isinstance(outcome := sample.outcome, Incomplete) or outcome.unseen is None:
-        return 0.0
-    return float(np.average(outcome.unseen[:, pair].max(axis=1), weights=members))
-
-
-def never_seen(sample: Sample, share: float) -> str:
-    outcome = sample.outcome
-    assert isinstance(outcome, Incomplete)
-    return (
-        f"for {share:.0%} of the rows in question {outcome.loss_name} is {_NEVER_SEEN}, so their "
-        f"outcome can only be extrapolated. {outcome.cure}"
-    ).removesuffix(".")
-
-
-def not_identified(obstacle: str, never_treated: bool = False) -> str:
-    """`never_treated` says that the cause is a kind of patient, whom no exclusion would cure."""
-    if _NEVER_SEEN in obstacle or NO_SUPPORT in obstacle:  # these name their own cure
-        return f"The effect is not identified, because {obstacle}."
-    cure = (
-        "keep to rows for which both arms were possible. If several rows belong to one patient, "
-        "or are near-copies, name them with groups=."
+    if not given_away:
+        return None
+    return Violation(
+        "the text gives away the outcome, which leaves nothing for treatment to explain",
+        f"{EXCLUDE} if it truly was known beforehand, exclude it and make it a column of the table",
     )
-    if obstacle == _GIVEN_AWAY:
-        cure = "if it truly was known beforehand, exclude it and make it a column of the table."
-    elif never_treated:
-        return f"The effect is not identified, because {obstacle}. To mend that, {cure}"
-    return (
-        f"The effect is not identified, because {obstacle}. Pass text that was written after the "
-        f"fact to exclude=, or {cure}"
-    )
+
+
+def unobserved_violation(sample: Sample, pair: tuple[int, int], members: Array) -> Violation | None:
+    share, reason = sample.outcome.never_observed(pair, members)
+    return Violation(reason, sample.outcome.cure) if share > MAX_WITHOUT_OVERLAP else None

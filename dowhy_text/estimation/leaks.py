@@ -10,9 +10,8 @@ import numpy as np
 from dowhy_text.arrays import Array, presence
 from dowhy_text.channels.numbers import quantity_values
 from dowhy_text.estimation.nuisances import Choices
-from dowhy_text.inputs.incomplete import recorded
 from dowhy_text.inputs.sample import Sample
-from dowhy_text.stats.regression import surprise
+from dowhy_text.stats.regression import score_test_nats
 
 LOPSIDED = 10.0  # the odds ratio at which a wording is taken together with the others
 # Few facts known beforehand multiply the odds of an outcome by 30, and hardly any by 100.
@@ -34,7 +33,7 @@ class Leak:
 
 
 def selected_keys(choices: Iterable[Choices], *channels: str) -> list[str]:
-    findings = (finding for own in choices for finding in own.findings)
+    findings = (finding for fold in choices for finding in fold.findings)
     return list(dict.fromkeys(f.key for f in findings if f.channel in channels and f.gate > 0.5))
 
 
@@ -52,11 +51,10 @@ def concept_leak(sample: Sample, keys: list[str], inside: Array, value: str) -> 
     words = presence(corpus.counts)[sample.covariates.documents].T
     said, both = words @ np.ones(len(inside)), words @ inside
     rate = inside.mean()
-    clear = surprise(both - rate * said, said * rate * (1 - rate), 1 - 2 * rate) > CLEAR_NATS
+    clear = score_test_nats(both - rate * said, said * rate * (1 - rate), 1 - 2 * rate) > CLEAR_NATS
     clear &= _odds_ratio(said, both, inside) > LOPSIDED
-    if not (
-        keys := list(dict.fromkeys([*keys, *(corpus.words[i] for i in np.flatnonzero(clear))]))
-    ):
+    keys = list(dict.fromkeys([*keys, *(corpus.words[i] for i in np.flatnonzero(clear))]))
+    if not keys:
         return None
     present = presence(corpus.mentions(keys))[sample.covariates.documents]
     sizes = present.sum(axis=0)
@@ -74,8 +72,7 @@ def concept_leak(sample: Sample, keys: list[str], inside: Array, value: str) -> 
 
 
 def _number_leak(sample: Sample, key: str) -> Leak | None:
-    corpus = sample.covariates.corpus
-    assert corpus is not None
+    corpus = sample.covariates.text
     values = quantity_values(corpus, [key], "first", corpus.numerals.decimal_mark)
     values = values[sample.covariates.documents]
     given = ~np.isnan(values)
@@ -86,7 +83,7 @@ def _number_leak(sample: Sample, key: str) -> Leak | None:
 
 
 def outcome_leaks(sample: Sample, choices: list[Choices]) -> list[Leak]:
-    if (sample := recorded(sample)).outcome.binary:
+    if (sample := sample.complete_cases()).outcome.binary:
         keys, values = selected_keys(choices, "phrases", "included"), np.unique(sample.y)
         found = [concept_leak(sample, keys, 1.0 * (sample.y == v), f"{v:g}") for v in values]
     else:

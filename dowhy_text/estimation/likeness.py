@@ -57,8 +57,7 @@ class Likeness:
     @classmethod
     def of(cls, covariates: Covariates, vectors: Array | None = None) -> Likeness:
         """`vectors` holds what the encoder's selector read of each row."""
-        corpus, documents = covariates.corpus, covariates.documents
-        assert corpus is not None
+        corpus, documents = covariates.text, covariates.documents
         content, topics = (view[documents] for view in topics_of(corpus).view(corpus))
         topics *= np.float32(np.sqrt(BROAD / (topics.var(axis=0).sum() + 1e-9)))
 

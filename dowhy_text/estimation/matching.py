@@ -111,8 +111,8 @@ class Matching(Scoring):
         # The matches' residuals are mostly noise: trust them as far as they predict a row's own.
         residual = self.sample.residual(self.predictions.adjusted)
         local = self._matched(residual)
-        own = self.sample.treatment.own(local)
-        trust = np.clip(own @ residual / (own @ own + 1e-300), 0, 1)
+        factual = self.sample.treatment.factual(local)
+        trust = np.clip(factual @ residual / (factual @ factual + 1e-300), 0, 1)
         return self.predictions.adjusted + trust * local
 
 

@@ -39,9 +39,9 @@ def _evidence(present: Sparse, chosen: list[int], scores: Array, weights: Array)
     novel = size - along.sum(axis=1)
     # Where a phrase's rows are noisier than the rest, judge it by their noise.
     totals = present @ (root * residual)
-    own_noise = (present @ (weights * residual**2)) / size
+    phrase_noise = (present @ (weights * residual**2)) / size
     nats = totals**2 / (
-        2 * np.maximum(novel, 1e-9) * np.maximum(own_noise, residual.var() + 1e-300)
+        2 * np.maximum(novel, 1e-9) * np.maximum(phrase_noise, residual.var() + 1e-300)
     )
     return np.where(novel > MIN_NOVELTY * (size - along[:, 0]) + 1e-9, nats, 0)
 
@@ -51,7 +51,7 @@ def find_modifiers(fit: CrossFit, other_documents: Array, k: int) -> list[str]:
     corpus, sample = fit.study.corpus, fit.study.sample
     assert corpus is not None
     # What predicts the outcome is far likelier to change the effect than any other phrase.
-    adjusted = selected_keys((own.choices for own in fit.trained), "phrases", "included")
+    adjusted = selected_keys((fold.choices for fold in fit.trained), "phrases", "included")
     likely = sorted(key for key in adjusted if corpus.knows(key) and not is_number(key))
     blocks = [presence(corpus.mentions(likely))] if likely else []
     every = sparse.hstack([*blocks, corpus.phrases.present], format="csr")
@@ -63,7 +63,7 @@ def find_modifiers(fit: CrossFit, other_documents: Array, k: int) -> list[str]:
     present = every[sample.covariates.documents][:, usable].T.tocsr().astype(float)
     contrasts, chosen = effect_scores(fit), list[int]()
     while len(chosen) < k:
-        nats = np.sum([_evidence(present, chosen, *own) for own in contrasts], axis=0)
+        nats = np.sum([_evidence(present, chosen, *contrast) for contrast in contrasts], axis=0)
         if not (nats > MIN_NATS).any():
             break
         chosen.append(int(np.argmax(np.where(nats > MIN_NATS, nats - cost[usable], -np.inf))))

@@ -10,7 +10,6 @@ import numpy as np
 
 from dowhy_text.arrays import Array
 from dowhy_text.channels.base import Finding
-from dowhy_text.estimation.completion import Completion
 from dowhy_text.inputs.sample import Covariates
 from dowhy_text.stored import stored
 from dowhy_text.threads import one_blas_thread
@@ -27,7 +26,7 @@ class Predictions:
     correction: Array  # rows x arms: what only an effect needs, such as what was set aside
     contributions: dict[str, Array]  # what each source adds to a row's outcome
     representation: Array  # rows x any: the space in which to match
-    instruments: Array  # rows x arms but the first: the pull of what was set aside, on each
+    instruments: Array  # rows x arms but the first: the index of what was set aside, for each
     explicit: Array  # rows x any: outcomes and propensities by all but the diffuse channels
     vectors: Array  # rows x any: what the encoder's selector read
 
@@ -45,14 +44,14 @@ class Predictions:
 
     @property
     def from_text(self) -> Array:
-        return np.sum([own for source, own in self.contributions.items() if source != "table"], 0)
+        return np.sum([part for source, part in self.contributions.items() if source != "table"], 0)
 
     def rescaled(self, shift: float, scale: float) -> Predictions:
         return replace(
             self,
             outcome=shift + scale * self.outcome,
             correction=scale * self.correction,
-            contributions={source: scale * own for source, own in self.contributions.items()},
+            contributions={source: scale * part for source, part in self.contributions.items()},
         )
 
     @classmethod
@@ -61,9 +60,9 @@ class Predictions:
     ) -> Predictions:
         sources = dict.fromkeys(source for part in parts for source in part.contributions)
         joined: dict[str, Any] = {
-            own.name: join([getattr(part, own.name) for part in parts])
-            for own in fields(cls)
-            if own.name != "contributions"
+            member.name: join([getattr(part, member.name) for part in parts])
+            for member in fields(cls)
+            if member.name != "contributions"
         }
         contributions = {
             source: join([p.contributions.get(source, np.zeros(len(p.outcome))) for p in parts])
@@ -115,7 +114,6 @@ class Choices:
 class Trained:
     model: FoldModel
     choices: Choices
-    completion: Completion | None = None  # if the outcome is not seen in every row
 
 
 def predict_new(models: Sequence[FoldModel], covariates: Covariates) -> Predictions:

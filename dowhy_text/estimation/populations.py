@@ -64,10 +64,13 @@ def _transported(frame: pd.DataFrame, fit: CrossFit, pair: tuple[int, int]) -> E
         ]
         return np.column_stack([effect, *from_text, covariates.table])
 
-    own, wanted = features(study.sample.covariates, fit.predictions), features(new, predictions)
-    scale = own.std(axis=0) + 1e-9 * np.abs(own).max(axis=0) + 1e-300
+    known, wanted = features(study.sample.covariates, fit.predictions), features(new, predictions)
+    scale = known.std(axis=0) + 1e-9 * np.abs(known).max(axis=0) + 1e-300
     shares = study.sample.weights / study.sample.weights.sum()
-    centred, shift = (own - shares @ own) / scale, (wanted.mean(axis=0) - shares @ own) / scale
+    centred, shift = (
+        (known - shares @ known) / scale,
+        (wanted.mean(axis=0) - shares @ known) / scale,
+    )
     moments = centred.T * shares @ centred + 1e-4 * np.eye(len(shift))
     weights = study.sample.weights * (1 + centred @ np.linalg.solve(moments, shift))
     membership = np.tile(weights[:, None], study.sample.n_arms)

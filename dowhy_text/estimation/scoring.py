@@ -80,3 +80,7 @@ class Regression(PlainRegression):
     def mean(self, arm: int, weights: Array, members: Array) -> Score:
         value = super().mean(arm, weights, members).value
         return replace(Scoring.mean(self, arm, weights, members), value=value)
+
+
+SCORERS = {"aipw": Scoring, "ipw": NormalisedWeighting, "or": Regression}
+PAPER_SCORERS = {"aipw": Scoring, "ipw": PlainWeighting, "or": PlainRegression}

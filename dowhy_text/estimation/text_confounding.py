@@ -29,13 +29,13 @@ WORTH_READING = 1.5
 def _mixture(first: SlopePosterior, second: SlopePosterior, chance: float) -> SlopePosterior:
     """`chance` is that of the second."""
     gap = second.slope - first.slope
-    variance = (1 - chance) * first.doubt**2 + chance * second.doubt**2
+    variance = (1 - chance) * first.extra_sd**2 + chance * second.extra_sd**2
     return replace(
         first,
         regression=first.regression + chance * (second.regression - first.regression),
         influence=first.influence + chance * (second.influence - first.influence),
         extrapolation=first.extrapolation + chance * (second.extrapolation - first.extrapolation),
-        doubt=float(np.sqrt(variance + chance * (1 - chance) * gap**2)),
+        extra_sd=float(np.sqrt(variance + chance * (1 - chance) * gap**2)),
     )
 
 
@@ -82,8 +82,8 @@ class TextConfounding:
         unchecked = self.likeness.unique_share
         if_unique = np.interp(chance_of_meaning, (0, 1), (STRETCH_FOR_WORDING, STRETCH_FOR_MEANING))
         stretch = float(1 + unchecked * (if_unique - 1))
-        doubt = stretch * np.hypot(slope.doubt, unchecked * UNCHECKED * slope.extrapolation)
-        return replace(slope, extrapolation=stretch * slope.extrapolation, doubt=float(doubt))
+        extra_sd = stretch * np.hypot(slope.extra_sd, unchecked * UNCHECKED * slope.extrapolation)
+        return replace(slope, extrapolation=stretch * slope.extrapolation, extra_sd=float(extra_sd))
 
     def slope(self) -> SlopePosterior | None:
         """Of the outcome on the treatment, between identical documents. None if all are alike."""

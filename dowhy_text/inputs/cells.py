@@ -70,7 +70,7 @@ def _days(dates: pd.Series) -> Array:
 
 def _of_dates(column: pd.Series) -> Cells:
     if column.dtype == object:  # which may mix time zones
-        local = column.map(lambda own: pd.Timestamp(own).tz_localize(None), "ignore")
+        local = column.map(lambda date: pd.Timestamp(date).tz_localize(None), "ignore")
     else:
         local = pd.to_datetime(column).dt.tz_localize(None)
     return Cells(_days(pd.to_datetime(column, utc=True)), "", _days(pd.to_datetime(local)))
@@ -131,13 +131,13 @@ def _written_numbers(name: Hashable, values: pd.Series, style: str) -> Cells | N
     if not np.isnan(plain).any() and style != ",":
         return Cells(plain)
     found = [_AMOUNT.fullmatch(value) for value in values]
-    digits = [regex.sub(r"[ '’]|^(?=[.,])", lambda m: "0" * (not m[0]), own["digits"])
-              if own else "" for own in found]  # fmt: skip
+    digits = [regex.sub(r"[ '’]", "", match["digits"]) if match else "" for match in found]
+    digits = [regex.sub(r"^(?=[.,])", "0", numeral) for numeral in digits]
     style = style or decimal_mark_of(digits)
-    signs = [-1 if own and own["minus"] else 1 for own in found]
-    numbers = np.array([value_of(own, style) for own in digits]) * signs
+    signs = [-1 if match and match["minus"] else 1 for match in found]
+    numbers = np.array([value_of(numeral, style) for numeral in digits]) * signs
     numbers = np.where(np.isnan(numbers), plain, numbers)
-    units = {"".join(own.captures("unit")).removesuffix("s") for own in found if own} - {""}
+    units = {"".join(match.captures("unit")).removesuffix("s") for match in found if match} - {""}
     if not np.isnan(numbers).any() and len(units) <= 1:
         return Cells(numbers, style)
     if len(values) <= FEW_LEVELS or np.mean(~np.isnan(numbers)) <= MOSTLY:
@@ -180,10 +180,8 @@ def _of_strings(column: pd.Series, style: str) -> Cells | None:
     values = values[filled]
     if values.empty:
         return None if len(filled) > 1 else Cells(np.full(len(column), np.nan))
-    order, mark = style * (style in (DAY_FIRST, MONTH_FIRST)), style * (style in ".,")
-    cells = _written_dates(column.name, values, order) or _written_numbers(
-        column.name, values, mark
-    )
+    cells = _written_dates(column.name, values, style if style in (DAY_FIRST, MONTH_FIRST) else "")
+    cells = cells or _written_numbers(column.name, values, style if style in (".", ",") else "")
     if cells is None:
         return None
 

@@ -49,7 +49,7 @@ def is_free_text(column: pd.Series) -> bool:
     values = column.dropna().unique()
     spread = np.asarray(values, object)[:: max(1, len(values) // 40)]
     words = [words_of(value[:400]) for value in spread if isinstance(value, str) and value.strip()]
-    length = np.mean([sum(word[0].isalpha() for word in own) for own in words] or [0])
+    length = np.mean([sum(word[0].isalpha() for word in value) for value in words] or [0])
     return bool(length >= 6 or (length >= 2.5 and len(values) > max(12, column.count() / 20)))
 
 
@@ -75,16 +75,12 @@ def text_columns(frame: pd.DataFrame, text: object) -> list[Hashable]:
         if len(found) == len(names):
             return found
         how = "its position in [X, W]" if unnamed else "its name"
-        raise ValueError(
-            (
-                f"Several columns hold free text: {found}."
-                if found[1:]
-                else "No column is obviously free text."
-            )
-            + f" Give {how} as text=, or a list for several, or text=None for tabular data only."
-            + " DoWhy's backdoor.econml.* methods one-hot the text: use backdoor.text_econml."
-            * (unnamed and not found)
-        )
+        cure = f"Give {how} as text=, or a list for several, or text=None for tabular data only."
+        if found[1:]:
+            raise ValueError(f"Several columns hold free text: {found}. {cure}")
+        if unnamed and not found:
+            cure += " DoWhy's backdoor.econml.* methods one-hot the text: use backdoor.text_econml."
+        raise ValueError(f"No column is obviously free text. {cure}")
     return list(dict.fromkeys(_text_column(frame, name) for name in names))
 
 

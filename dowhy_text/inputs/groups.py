@@ -20,7 +20,8 @@ def read_groups(column: pd.Series) -> Array:
 def read_weights(weights: object, n: int) -> Array:
     name = "sample_weight"
     if isinstance(weights, pd.Series):
-        name += f" {weights.name!r}" * (weights.name not in (None, name))
+        if weights.name not in (None, name):
+            name += f" {weights.name!r}"
         weights = np.nan if (cells := read_cells(weights)) is None else cells.numbers
     values = np.ones(n) if weights is None else np.asarray(weights, float)
     if values.shape != (n,) or not (np.isfinite(values) & (values >= 0)).all() or not values.any():

@@ -44,15 +44,15 @@ def _instants(wall: Array, zone: Zone) -> Array:
         for summer, shift in ((True, -hour), (False, hour))
     ]
     epoch, unit = pd.Timestamp(0, tz="UTC"), pd.Timedelta(milliseconds=1)
-    return np.sort([((own - epoch) / unit).to_numpy(float) for own in readings], axis=0)
+    return np.sort([((reading - epoch) / unit).to_numpy(float) for reading in readings], axis=0)
 
 
 def _moments(column: pd.Series, days: tuple[Array, Array], zoned: Array, zone: Zone) -> Moments:
     written, wall = np.round(np.array(days) * DAY)
     start, latest = np.where(zoned, written, _instants(wall, zone))
-    own_zone = getattr(column.dtype, "tz", None)
-    only_offset = zoned & (own_zone is None)
-    next_day = np.where(only_offset, written + DAY, _instants(wall + DAY, own_zone or zone)[1])
+    column_zone = getattr(column.dtype, "tz", None)
+    only_offset = zoned & (column_zone is None)
+    next_day = np.where(only_offset, written + DAY, _instants(wall + DAY, column_zone or zone)[1])
     return Moments(start, np.where(wall % DAY == 0, next_day, latest + TICK), wall)
 
 
@@ -63,12 +63,15 @@ def read_moments(columns: list[pd.Series], zone: Zone) -> list[Moments]:
             pd.Timestamp(0, tz=zone)
         except (KeyError, TypeError, ValueError):
             raise ValueError(f'time_zone={zone!r} is not a zone like "Europe/Paris".') from None
-    days, zoned = [read_dates(own) for own in columns], [has_zone(own) for own in columns]
-    if zone is None and any(own.any() for own in zoned):
-        for column, (written, _), own in zip(columns, days, zoned, strict=True):
-            if (~own & ~np.isnan(written)).any():
+    days, zoned = (
+        [read_dates(column) for column in columns],
+        [has_zone(column) for column in columns],
+    )
+    if zone is None and any(has_one.any() for has_one in zoned):
+        for column, (written, _), has_one in zip(columns, days, zoned, strict=True):
+            if (~has_one & ~np.isnan(written)).any():
                 raise ValueError(
                     f"Column {column.name!r} has dates without a time zone, and other dates have "
                     'one. Say which they are in, as in time_zone="America/New_York".'
                 )
-    return [_moments(*own, zone) for own in zip(columns, days, zoned, strict=True)]
+    return [_moments(*parts, zone) for parts in zip(columns, days, zoned, strict=True)]

@@ -25,9 +25,10 @@ NO_SUBJECT, NO_DATE, UNSURE = "no such subject", "no date", "perhaps not before 
 
 def _column(frame: pd.DataFrame, role: str, option: str, name: Hashable) -> pd.Series:
     if (count := list(frame.columns).count(name)) != 1:
+        hint = "" if count else suggestion(name, frame.columns)
         raise ValueError(
             f"The {role} have {count} columns named {name!r}, and need one. Set {option}= to its "
-            f"name.{suggestion(name, frame.columns) * (not count)}"
+            f"name.{hint}"
         )
     return frame[name]
 
@@ -55,8 +56,8 @@ def _owners(of_notes: pd.Series, of_subjects: pd.Series) -> Array:
     columns, name = (of_notes, of_subjects), of_subjects.name
     for column in columns:
         refuse_containers(column)
-    as_numbers = any(isinstance(v, Real) for own in columns for v in own.dropna().unique())
-    wanted, known = (pd.Index(_ids(own, as_numbers), object) for own in columns)
+    as_numbers = any(isinstance(v, Real) for column in columns for v in column.dropna().unique())
+    wanted, known = (pd.Index(_ids(column, as_numbers), object) for column in columns)
     refuse_gaps(name, "subjects' id", known == "")
     if known.has_duplicates:
         raise ValueError(

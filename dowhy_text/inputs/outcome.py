@@ -29,11 +29,24 @@ class Outcome:
 
     link: ClassVar[Link] = Identity()
     binary: ClassVar[bool] = False
+    cure: ClassVar[str] = ""  # for too many rows whose like never show their outcome
 
     values: Array
 
     def take(self, rows: Array) -> Self:
         return replace(self, values=self.values[rows])
+
+    def observed(self) -> tuple[Array, Array]:
+        """A mask of the rows whose outcome was seen, and those outcomes as they were recorded."""
+        return np.ones(len(self.values), bool), self.values
+
+    def observed_amounts(self) -> Array:
+        """The observed outcomes in the units of the effect."""
+        return self.observed()[1]
+
+    def never_observed(self, pair: tuple[int, int], members: Array) -> tuple[float, str]:
+        """The share of a target whose like almost never show their outcome, and that in words."""
+        return 0.0, ""
 
     def loss(self, mean: Array, weights: Array) -> float:
         """The negative log-likelihood of a standardised outcome, in nats."""

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from dowhy_text.arrays import Array
-from dowhy_text.inputs.outcome import Outcome
+from dowhy_text.inputs.outcome import Outcome, outcome_of
 from dowhy_text.inputs.treatment import Treatment
 from dowhy_text.text.corpus import Corpus
 
@@ -28,9 +28,15 @@ class Covariates:
     def __len__(self) -> int:
         return len(self.table)
 
+    @property
+    def text(self) -> Corpus:
+        """The corpus, for code that runs only if there is one."""
+        assert self.corpus is not None
+        return self.corpus
+
     def take(self, rows: Array) -> Covariates:
-        own = self.documents[rows], self.names, self.table[rows], self.dates[rows]
-        return Covariates(self.corpus, *own)
+        documents, table, dates = self.documents[rows], self.table[rows], self.dates[rows]
+        return Covariates(self.corpus, documents, self.names, table, dates)
 
 
 @dataclass(frozen=True)
@@ -69,9 +75,15 @@ class Sample:
         """Each arm's share of the weight."""
         return self.weights @ self.indicators / self.weights.sum()
 
+    def complete_cases(self) -> Sample:
+        """The rows whose outcome was seen, as recorded; for a time, the event by the horizon."""
+        seen, values = self.outcome.observed()
+        rows = self if seen.all() else self.take(np.flatnonzero(seen))
+        return replace(rows, outcome=outcome_of(values))
+
     def residual(self, predicted: Array) -> Array:
-        """The outcome less the prediction (rows x arms) for each row's own arm."""
-        return self.y - self.treatment.own(predicted)
+        """The outcome less the prediction (rows x arms) for the arm that each row was in."""
+        return self.y - self.treatment.factual(predicted)
 
     @cached_property
     def crude_residuals(self) -> Array:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -23,16 +23,10 @@ from dowhy_text.text.encoders import MULTILINGUAL_ENCODER
 from dowhy_text.text.inclusion import check_included
 from dowhy_text.text.rules import Reading
 
+if TYPE_CHECKING:
+    from dowhy_text.methods.base import Method
+
 MAX_UNREADABLE_SHARE = 0.15
-
-
-class Reader(Protocol):
-    """The options that say where the text is, and how to read it."""
-
-    @property
-    def text(self) -> object: ...
-
-    def reading(self) -> Reading: ...
 
 
 @stored("schema")
@@ -103,7 +97,7 @@ def _check_readable(corpus: Corpus, text: list[Hashable]) -> None:
 
 def read_confounders(
     frame: pd.DataFrame,
-    reader: Reader,
+    method: Method,
     known: Corpus | None = None,
     subjects: Array | None = None,
     groups: Array | None = None,
@@ -114,7 +108,7 @@ def read_confounders(
         raise ValueError(f"The columns {twice} appear twice. Rename or drop one of each.")
     for _, column in frame.items():
         refuse_containers(column)
-    text = text_columns(frame, reader.text)
+    text = text_columns(frame, method.text)
     texts = documents_by_subject(frame, text, subjects)
     table = Table.fit(frame.drop(columns=text))
     if not text:
@@ -122,6 +116,6 @@ def read_confounders(
     if known is None or not known.holds(texts):
         if groups is not None and subjects is not None:
             groups = groups[first_rows(subjects)]
-        known = read_corpus(tuple(texts), reader.reading(), groups)
+        known = read_corpus(tuple(texts), method.reading(), groups)
         _check_readable(known, text)
     return Schema(text, table, known.reading), _covariates(frame, table, known, texts, subjects)

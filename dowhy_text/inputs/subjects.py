@@ -61,7 +61,7 @@ def documents_by_subject(
         for subject, note in zip(subjects.tolist(), documents_of(frame, [name]), strict=True):
             if note.strip():
                 notes[subject][note] = None
-        joined[name] = [_NEXT_NOTE.join(own) for own in notes]
+        joined[name] = [_NEXT_NOTE.join(distinct) for distinct in notes]
     return documents_of(pd.DataFrame(joined, dtype=object), columns)
 
 

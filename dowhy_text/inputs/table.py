@@ -259,11 +259,11 @@ class Table:
         dated = [
             c.cells(frame[c.name]) for c in self.columns if isinstance(c, Number) and c.is_date
         ]
-        days = [own.numbers if own.local is None else own.local for own in dated]
+        days = [cells.numbers if cells.local is None else cells.local for cells in dated]
         return np.array(days, float).reshape(-1, len(frame)).T
 
     def encode(self, frame: pd.DataFrame) -> tuple[list[str], Array]:
         """The names of the encoded columns, and rows x those."""
         named = [item for c in self.columns for item in c.encode(frame[c.name]).items()]
-        values = np.array([own for _, own in named], float).reshape(-1, len(frame)).T
+        values = np.array([column for _, column in named], float).reshape(-1, len(frame)).T
         return [name for name, _ in named], values

@@ -36,8 +36,8 @@ class Treatment:
         """Rows x arms."""
         return np.eye(self.n_arms)[self.arms]
 
-    def own(self, by_arm: Array) -> Array:
-        """From rows x arms, the entry of each row's own arm."""
+    def factual(self, by_arm: Array) -> Array:
+        """From rows x arms, the entry of the arm that each row was in."""
         return by_arm[np.arange(len(self.arms)), self.arms]
 
     def sides(self, pair: tuple[int, int]) -> Array:
@@ -49,9 +49,18 @@ class Treatment:
         left = self.indicators - propensity
         return left[:, [treated]] if self.n_arms == 2 else left
 
+    def axes(self, shares: Array) -> Array:
+        """Arms x the regressors that stand for the treatment: all arms but the largest."""
+        return np.delete(np.eye(self.n_arms), shares.argmax(), axis=1)
+
+    def linear_part(self, outcomes: Array, propensity: Array, shares: Array) -> tuple[Array, Array]:
+        """The part of the predicted `outcomes` that is linear in the axes: under each row's
+        treatment, and on average over the treatments that it might have had."""
+        return self.factual(outcomes), (propensity * outcomes).sum(axis=1)
+
     def loss(self, propensity: Array, weights: Array) -> float:
         """The negative log-likelihood, in nats."""
-        return float(-weights @ np.log(self.own(propensity) + 1e-12))
+        return float(-weights @ np.log(self.factual(propensity) + 1e-12))
 
 
 @stored("arms")
@@ -62,6 +71,11 @@ class Arms:
     name: Any
     labels: list[str]  # comparable whatever the dtype
     shown: list[str]
+
+    @property
+    def levels(self) -> Array:
+        """A number for each arm, whose mean under the propensities is the expected treatment."""
+        return np.arange(len(self.labels))
 
     def code(self, value: object, role: str) -> int:
         for label in (spelling_of(value), label_of(value)):  # "1.10" may be an arm beside "1.1"

@@ -11,6 +11,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 
 from dowhy_text.arrays import Array
+from dowhy_text.designs.base import StudyDesign
 from dowhy_text.estimation.crossfit import cross_fit
 from dowhy_text.estimation.modifiers import find_modifiers
 from dowhy_text.estimation.study import read_study
@@ -72,7 +73,7 @@ def discover_phrases(
     method.validate()
     treatment, outcome = aligned(T, W, "T"), aligned(Y, W, "Y")
     clusters = None if groups is None else aligned(groups, W, "groups")
-    study = read_study(pd.DataFrame(W), treatment, outcome, clusters, method)
+    study = read_study(StudyDesign(), method, pd.DataFrame(W), treatment, outcome, clusters)
     if study.corpus is None:
         raise ValueError("There are no phrases without text. Give W a text column.")
     units = study.sample.units

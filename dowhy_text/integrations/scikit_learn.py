@@ -13,12 +13,15 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from dowhy_text.arrays import Array
+from dowhy_text.estimation.folds import find_units
+from dowhy_text.inputs.alignment import aligned
 from dowhy_text.inputs.documents import documents_of, text_columns
-from dowhy_text.inputs.outcome import outcome_of
+from dowhy_text.inputs.groups import read_weights
+from dowhy_text.inputs.outcome import outcome_of, read_outcome
+from dowhy_text.inputs.sample import Sample
 from dowhy_text.inputs.schema import read_confounders
 from dowhy_text.inputs.treatment import Treatment
-from dowhy_text.integrations.econml.models import training_sample
-from dowhy_text.integrations.econml.shared import SharedCorpus
+from dowhy_text.integrations.econml.shared import Loan
 from dowhy_text.methods.base import Method
 from dowhy_text.methods.catr import CATR
 from dowhy_text.stats.scores import bounded
@@ -50,7 +53,7 @@ class _TextModel(BaseEstimator):
         """Tools fit a clone in each fold, and drop it. This keeps its reading for the next."""
         new = super().__sklearn_clone__()
         if self.documents is not None:
-            new._last_read = self.__dict__.setdefault("_last_read", SharedCorpus(None))
+            new._last_read = self.__dict__.setdefault("_last_read", Loan(None))
         return new
 
     def __sklearn_tags__(self) -> Any:
@@ -67,10 +70,8 @@ class _TextModel(BaseEstimator):
         )
         frame = pd.DataFrame(checked)
         if reset:
-            self.columns_, self.method_ = (
-                frame.columns,
-                CATR() if self.method is None else clone(self.method),
-            )
+            self.columns_ = frame.columns
+            self.method_ = CATR() if self.method is None else clone(self.method)
         frame = frame.set_axis(self.columns_, axis=1)
         if self.documents is None:
             return frame
@@ -92,15 +93,16 @@ class _TextModel(BaseEstimator):
         if self.documents is not None:
             texts = documents_of(pd.DataFrame({0: np.asarray(self.documents, object)}), [0])
             known = read_corpus(tuple(texts), self.method_.reading())
-            self.__dict__.setdefault("_last_read", SharedCorpus(None)).corpus = known
+            self.__dict__.setdefault("_last_read", Loan(None)).content = known
         self.schema_, covariates = read_confounders(frame, self.method_, known)
-        self.shared_ = SharedCorpus(covariates.corpus)
-        sample = training_sample(
-            covariates, Treatment(np.zeros(len(frame), int), 1), targets[:, 0], sample_weight
-        )
+        self.corpus_ = Loan(covariates.corpus)
+        one_arm, n = Treatment(np.zeros(len(frame), int), 1), len(frame)
+        outcome = read_outcome(aligned(targets[:, 0], frame.to_numpy(), "y"))
+        units = find_units(covariates, one_arm.arms, outcome.values, pd.RangeIndex(n), None)
+        kept = np.flatnonzero(weights := read_weights(sample_weight, n))
+        sample = Sample(covariates, one_arm, outcome, weights, units).take(kept)
         if len(sample) < 2:
             raise ValueError("Cannot fit on 1 sample. Give more rows with a weight above zero.")
-        kept = slice(None) if sample_weight is None else np.asarray(sample_weight) > 0
         self.models_ = [
             self.method_.train(replace(sample, outcome=outcome_of(y[kept]))).model
             for y in targets.T
@@ -110,7 +112,7 @@ class _TextModel(BaseEstimator):
 
     def _predict(self, X: Any) -> Array:
         check_is_fitted(self)
-        covariates = self.schema_.covariates(self._frame(X, reset=False), self.shared_.corpus)
+        covariates = self.schema_.covariates(self._frame(X, reset=False), self.corpus_.content)
         return np.hstack([model.predict(covariates).outcome for model in self.models_])
 
 

@@ -9,7 +9,7 @@ from typing import ClassVar, Literal, Protocol
 import numpy as np
 
 from dowhy_text.arrays import Array
-from dowhy_text.channels.design import Design, Role, Term
+from dowhy_text.channels.design_matrix import DesignMatrix, Role, Term
 from dowhy_text.selection.select import Selection
 from dowhy_text.stored import stored
 
@@ -17,7 +17,7 @@ Target = Literal["outcome", "treatment"]
 
 
 class Predictor(Protocol):
-    def predict(self, design: Design) -> Array:
+    def predict(self, design: DesignMatrix) -> Array:
         """Rows x arms: each arm's expected outcome, or its propensity."""
 
     @property
@@ -55,7 +55,7 @@ class Linear:
     coef: Array  # terms x outputs
     blocks: dict[str, Array] = field(default_factory=dict)  # for each: its features x outputs
 
-    def predict(self, design: Design) -> Array:
+    def predict(self, design: DesignMatrix) -> Array:
         total = design.products(self.terms) @ self.coef
         return sum((design[name] @ coef for name, coef in self.blocks.items()), total)
 
@@ -64,7 +64,7 @@ class Linear:
         return {*self.blocks, *(name for term in self.terms for name in term)}
 
 
-def by_block(design: Design, coef: Array) -> dict[str, Array]:
+def by_block(design: DesignMatrix, coef: Array) -> dict[str, Array]:
     """Coefficients of the RIDGE blocks side by side, cut into those of each."""
     names: Sequence[str] = design.named(Role.RIDGE)
     cuts = np.cumsum([design[name].shape[1] for name in names])

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from scipy.optimize import minimize_scalar
 
 from dowhy_text.arrays import Array
-from dowhy_text.channels.design import Design
+from dowhy_text.channels.design_matrix import DesignMatrix
 from dowhy_text.inputs.sample import Sample
 from dowhy_text.learners.base import Attempt, Predictor, Target
 from dowhy_text.selection.select import Selection
@@ -24,7 +24,7 @@ class Blend:
     second: Predictor
     share: float  # of the second
 
-    def predict(self, design: Design) -> Array:
+    def predict(self, design: DesignMatrix) -> Array:
         first, second = self.first.predict(design), self.second.predict(design)
         return first + self.share * (second - first)
 

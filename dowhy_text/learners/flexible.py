@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from dowhy_text.arrays import Array
-from dowhy_text.channels.design import Design, Role
+from dowhy_text.channels.design_matrix import DesignMatrix, Role
 from dowhy_text.inputs.sample import Sample
 from dowhy_text.selection.joint_model import JointModel
 
@@ -17,22 +17,22 @@ def input_names(model: JointModel) -> list[str]:
     design, used = model.design, {name for term in model.terms for name in term}
     optional = [
         name
-        for name in design.named(Role.OPTIONAL)
-        if design.columns[name].parent is None and (name in used or name.startswith("calendar/"))
+        for name, column in design.columns.items()
+        if column.role is Role.OPTIONAL and not column.parent and (name in used or column.for_trees)
     ]
     return design.named(Role.REQUIRED, Role.CONCEPT) + optional
 
 
-def inputs_of(design: Design, names: list[str], arms: Array | None = None) -> Array:
+def inputs_of(design: DesignMatrix, names: list[str], arms: Array | None = None) -> Array:
     """Rows x columns, and then any `arms` (rows x arms) but the first."""
     parts = [design.products([(name,) for name in names])]
     return np.hstack(parts if arms is None else [*parts, arms[:, 1:]])
 
 
-def in_each_arm(design: Design, names: list[str], n_arms: int) -> Array:
+def in_each_arm(design: DesignMatrix, names: list[str], n_arms: int) -> Array:
     """The inputs of all rows in the first arm, then of all in the second, and so on."""
     arms = (np.tile(arm, (design.n_rows, 1)) for arm in np.eye(n_arms))
-    return np.vstack([inputs_of(design, names, own) for own in arms])
+    return np.vstack([inputs_of(design, names, arm) for arm in arms])
 
 
 def inner_folds(sample: Sample) -> list[tuple[Array, Array]]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dowhy_text.arrays import Array
-from dowhy_text.channels.design import Design, Role, Term
+from dowhy_text.channels.design_matrix import DesignMatrix, Role, Term
 from dowhy_text.learners.base import Attempt, Learner, Linear, by_block
 from dowhy_text.selection.joint_model import JointModel
 from dowhy_text.selection.select import Selection
@@ -32,7 +32,7 @@ class LinearOutcome(Learner):
     linear: Linear
     link: Link
 
-    def predict(self, design: Design) -> Array:
+    def predict(self, design: DesignMatrix) -> Array:
         return self.link.mean(self.linear.predict(design))
 
     @property
@@ -44,9 +44,9 @@ class LinearOutcome(Learner):
         model, link = selection.model, selection.model.sample.outcome.link
         shared, sources, patterns = _layout(model)
         matrix = model.design.products(shared)[:, sources] * patterns[:, model.sample.arms].T
-        index, offset, pull = None, np.zeros(len(matrix)), np.zeros(len(matrix))
+        index, offset, self_fit = None, np.zeros(len(matrix)), np.zeros(len(matrix))
         if model.ridge is not None:
-            index, pull = _block_index(model, matrix[:, : len(model.terms)])
+            index, self_fit = _block_index(model, matrix[:, : len(model.terms)])
             offset = model.blocks.features @ index
         fit, left_out = _best_fit(model, matrix, offset)
         coef = np.zeros((len(shared), model.sample.n_arms))
@@ -54,7 +54,7 @@ class LinearOutcome(Learner):
         blocks = {}
         if index is not None:
             blocks = by_block(model.design, index[:, None] + _block_departures(model, fit))
-        return Attempt(cls(Linear(shared, coef, blocks), link), link.mean(left_out - pull))
+        return Attempt(cls(Linear(shared, coef, blocks), link), link.mean(left_out - self_fit))
 
 
 def _layout(model: JointModel) -> tuple[list[Term], list[int], Array]:
@@ -88,14 +88,14 @@ def _best_fit(model: JointModel, matrix: Array, offset: Array) -> tuple[Fit, Arr
         penalty = np.full(matrix.shape[1], departure_penalty / link.unit)
         penalty[: len(model.terms)] = UNSHRUNK
         penalty[of_table], penalty[: sample.n_arms] = table_penalty / link.unit, 1e-3
-        own = fit_regression(matrix, sample.y, sample.weights, penalty, link.logistic, offset)
-        left_out = own.left_out(sample.units)
-        return loss(left_out, sample.y, sample.weights, link.logistic), own, left_out
+        fitted = fit_regression(matrix, sample.y, sample.weights, penalty, link.logistic, offset)
+        left_out = fitted.left_out(sample.units)
+        return loss(left_out, sample.y, sample.weights, link.logistic), fitted, left_out
 
     table_penalty = TABLE_PENALTIES[0]
     if len(of_table) > len(sample) / ROWS_PER_TABLE_COLUMN:
         table_penalty = min(TABLE_PENALTIES, key=lambda p: fit(p, DEPARTURE_PENALTIES[0])[0])
-    return min((fit(table_penalty, p) for p in DEPARTURE_PENALTIES), key=lambda own: own[0])[1:]
+    return min((fit(table_penalty, p) for p in DEPARTURE_PENALTIES), key=lambda trial: trial[0])[1:]
 
 
 def _block_index(model: JointModel, selected: Array) -> tuple[Array, Array]:
@@ -104,7 +104,7 @@ def _block_index(model: JointModel, selected: Array) -> tuple[Array, Array]:
     assert ridge is not None
     if not sample.outcome.link.logistic:
         coef = ridge.solve(ridge.project(model.outcome.unexplained)[:, 0])
-        return coef, ridge.own_pull(model.outcome.residual[:, 0], sample.units)
+        return coef, ridge.self_influence(model.outcome.residual[:, 0], sample.units)
     features = model.blocks.features
     sizes = selected.shape[1], features.shape[1]
     penalty = np.repeat([UNSHRUNK, ridge.penalty / LOGIT_CURVATURE], sizes)
@@ -118,10 +118,12 @@ def _block_departures(model: JointModel, fit: Fit) -> Array:
     departures = np.zeros((features.shape[1], sample.n_arms))
     for arm in range(sample.n_arms if sample.n_arms > 1 else 0):
         rows = sample.arms == arm
-        own, weights, score = features[rows], sample.weights[rows], fit.score[rows]
-        penalty, gain = best_ridge(own, score / weights, weights, sample.units[rows])
+        block, weights, score = features[rows], sample.weights[rows], fit.score[rows]
+        penalty, gain = best_ridge(block, score / weights, weights, sample.units[rows])
         if gain > 1:
-            scaled = own * np.sqrt(weights, dtype=np.float32)[:, None]
-            step = np.linalg.solve(scaled.T @ scaled + penalty * np.eye(own.shape[1]), score @ own)
+            scaled = block * np.sqrt(weights, dtype=np.float32)[:, None]
+            step = np.linalg.solve(
+                scaled.T @ scaled + penalty * np.eye(block.shape[1]), score @ block
+            )
             departures[:, arm] = step * weights.sum() / fit.curvature[rows].sum()
     return departures

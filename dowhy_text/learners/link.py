@@ -13,7 +13,7 @@ from scipy.optimize import minimize
 from scipy.special import exprel
 
 from dowhy_text.arrays import Array
-from dowhy_text.channels.design import Design
+from dowhy_text.channels.design_matrix import DesignMatrix
 from dowhy_text.inputs.sample import Sample
 from dowhy_text.learners.base import Attempt, Learner, Linear
 from dowhy_text.selection.select import Selection
@@ -24,7 +24,7 @@ MAX_PARAMETERS = 300  # each step is cubic in them
 CURVATURE = 4.0  # held-out nats by which a parabola in the index must beat a straight line
 HOPELESS = 0.25  # nats a row by which that parabola may trail the best learner so far
 LUCK = 3.0  # nats by which each searched-for product flatters the best learner so far
-OWN_PENALTIES = (1e4, 300.0, 10.0)  # for an arm's own slopes: from none to nearly free
+ARM_PENALTIES = (1e4, 300.0, 10.0)  # for an arm's own slopes: from none to nearly free
 MAX_STEPS = 25
 
 
@@ -39,7 +39,7 @@ class ExponentialLink(Learner):
     rate: Array
     limits: Array  # beyond these values of the index the curve goes on as a straight line
 
-    def predict(self, design: Design) -> Array:
+    def predict(self, design: DesignMatrix) -> Array:
         index = self.index.predict(design)
         inside = index.clip(*self.limits)
         curve = inside * exprel(self.rate * inside) + np.exp(self.rate * inside) * (index - inside)
@@ -65,12 +65,12 @@ class ExponentialLink(Learner):
         if (solution := problem.best_solution(to_beat)) is None:
             return None
         parameters, left_out = solution
-        index, level, scale, rate, own = np.split(parameters, problem.cuts)
+        index, level, scale, rate, slopes = np.split(parameters, problem.cuts)
 
         def uncentred(slopes: Array, level: Array | float) -> Linear:
             return Linear([(), *mains], np.vstack([level - centre @ slopes, slopes]))
 
-        linear, u = uncentred(own.reshape(sample.n_arms, -1).T, level), problem.inputs @ index
+        linear, u = uncentred(slopes.reshape(sample.n_arms, -1).T, level), problem.inputs @ index
         limits = np.array([u.min() - u.std(), u.max() + u.std()])
         return Attempt(cls(linear, uncentred(index[:, None], 0), scale, rate, limits), left_out)
 
@@ -80,7 +80,7 @@ class _Problem:
 
     def __init__(self, inputs: Array, sample: Sample) -> None:
         self.inputs, self.sample = inputs, sample
-        self.own = np.hstack([inputs * arm[:, None] for arm in sample.indicators.T])
+        self.by_arm = np.hstack([inputs * arm[:, None] for arm in sample.indicators.T])
         self.cuts = inputs.shape[1] + sample.n_arms * np.arange(4)
 
     def _loss(self, fit: Fit) -> float:
@@ -88,15 +88,15 @@ class _Problem:
 
     def _linearise(self, parameters: Array) -> tuple[Array, Array]:
         """Predictions, and their Jacobian."""
-        index, level, scale, rate, own = np.split(parameters, self.cuts)
+        index, level, scale, rate, slopes = np.split(parameters, self.cuts)
         arms, indicators = self.sample.arms, self.sample.indicators
         u, scale = self.inputs @ index, scale[arms]
         power = (rate[arms] * u).clip(-30, 30)
         curve = u * exprel(power)
         by_rate = u**2 * (exprel(power + 1e-4) - exprel(power - 1e-4)) / 2e-4
         by_arm = [indicators * np.reshape(part, (-1, 1)) for part in (1, curve, scale * by_rate)]
-        jacobian = np.hstack([self.inputs * (scale * np.exp(power))[:, None], *by_arm, self.own])
-        return level[arms] + scale * curve + self.own @ own, jacobian
+        jacobian = np.hstack([self.inputs * (scale * np.exp(power))[:, None], *by_arm, self.by_arm])
+        return level[arms] + scale * curve + self.by_arm @ slopes, jacobian
 
     def _solve(self, start: Array, penalty: Array, noise: float) -> tuple[Array, Fit]:
         """The solution, and the linear regression that stands for the model there."""
@@ -141,8 +141,8 @@ class _Problem:
         # Priors: an index of about unit length, a scale of about 1 and a rate of about a half.
         shared = np.repeat([noise * width / 4, 1e-3, noise, 4 * noise], [width, *[n_arms] * 3])
         solutions = []
-        for own_penalty in OWN_PENALTIES:
-            penalty = np.r_[shared, np.full(n_arms * width, own_penalty)]
+        for arm_penalty in ARM_PENALTIES:
+            penalty = np.r_[shared, np.full(n_arms * width, arm_penalty)]
             parameters, fit = self._solve(parameters, penalty, noise)
             solutions.append((self._loss(fit), parameters, fit))
         held_out, parameters, fit = min(solutions, key=lambda solution: solution[0])

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from dowhy_text.arrays import Array
-from dowhy_text.channels.design import Design
+from dowhy_text.channels.design_matrix import DesignMatrix
 from dowhy_text.inputs.sample import Sample
 from dowhy_text.learners.base import Attempt, Learner, Linear, by_block
 from dowhy_text.selection.joint_model import JointModel, Ridge
@@ -28,7 +28,7 @@ class LogisticPropensity(Learner):
 
     logits: Linear
 
-    def predict(self, design: Design) -> Array:
+    def predict(self, design: DesignMatrix) -> Array:
         return softmax(self.logits.predict(design), axis=1)
 
     @property
@@ -80,5 +80,5 @@ def _block_indexes(model: JointModel) -> tuple[Array, Array]:
         ridge = Ridge(model.blocks, best_ridge(features, target, weights, units)[0])
         coef[:, j] = ridge.solve(ridge.project(target[:, None])[:, 0])
         fitted = ridge.expand(coef[:, j])
-        left_out[:, j] = fitted - ridge.own_pull(target - fitted, units)
+        left_out[:, j] = fitted - ridge.self_influence(target - fitted, units)
     return TO_LOGITS * coef, TO_LOGITS * left_out

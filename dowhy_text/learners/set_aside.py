@@ -1,17 +1,17 @@
 """What the instruments may still do to the outcome, although the weights ignore them.
 
-Only one mixture of them can bias an effect: their pull on the treatment. So one slope for each arm
-is enough, and it costs far less precision than weighting by them would.
+Only one mixture of them can bias an effect: their index in the treatment's model. So one slope for
+each arm is enough, and it costs far less precision than weighting by them would.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from dowhy_text.arrays import Array
-from dowhy_text.channels.design import Design
+from dowhy_text.channels.design_matrix import DesignMatrix
 from dowhy_text.learners.base import Linear
 from dowhy_text.selection.select import Selection
 from dowhy_text.stats.regression import slope_weights
@@ -25,11 +25,12 @@ THRESHOLD = 0.6
 @stored("set aside")
 @dataclass(frozen=True)
 class SetAside:
-    pull: Linear  # on each arm but the first, beyond what the adjusted columns explain
+    # For each arm but the first, beyond what the adjusted columns explain.
+    index: Linear = field(metadata={"stored_as": "pull"})
     slopes: Array
 
 
-def fit_set_aside(selection: Selection, design: Design, residual: Array) -> SetAside | None:
+def fit_set_aside(selection: Selection, design: DesignMatrix, residual: Array) -> SetAside | None:
     """`design` also has the instruments' columns."""
     kept, full = selection.model.treatment, selection.with_instruments.treatment
     sample, gone = selection.model.sample, set(selection.instruments)
@@ -37,9 +38,9 @@ def fit_set_aside(selection: Selection, design: Design, residual: Array) -> SetA
     if not at:
         return None
     terms, weights = [full.terms[j] for j in at], sample.weights
-    pull = design.products(terms) @ full.coef[at]
-    explained = kept.covariance @ (kept.matrix.T @ (weights[:, None] * pull))
-    by_row = slope_weights(pull - kept.matrix @ explained, kept.residual, weights)
+    index = design.products(terms) @ full.coef[at]
+    explained = kept.covariance @ (kept.matrix.T @ (weights[:, None] * index))
+    by_row = slope_weights(index - kept.matrix @ explained, kept.residual, weights)
     slopes, errors = residual @ by_row, np.sqrt(residual**2 @ by_row**2)
     shrunk = np.sign(slopes) * np.maximum(np.abs(slopes) - THRESHOLD * errors, 0)
     return SetAside(Linear(terms + kept.terms, np.vstack([full.coef[at], -explained])), shrunk)

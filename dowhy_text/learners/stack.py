@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dowhy_text.arrays import Array
-from dowhy_text.channels.design import Design
+from dowhy_text.channels.design_matrix import DesignMatrix
 from dowhy_text.channels.spans import SCORE
 from dowhy_text.inputs.sample import Sample
 from dowhy_text.learners.base import Attempt, Predictor
@@ -19,12 +19,10 @@ FROM_WORDS = ("phrases", "topics", "meaning")  # the channels whose part it may 
 PENALTY = 1.0  # a row's worth, towards leaving things as they are
 
 
-def text_part(predictor: Predictor, design: Design, link: Link) -> tuple[Array, Array]:
+def text_part(predictor: Predictor, design: DesignMatrix, link: Link) -> tuple[Array, Array]:
     """The linear predictor (rows x arms), and the words' part in it."""
-    full, rest = (
-        link.linear(predictor.predict(own)) for own in (design, design.silenced(FROM_WORDS))
-    )
-    return full, full - rest
+    full = link.linear(predictor.predict(design))
+    return full, full - link.linear(predictor.predict(design.silenced(FROM_WORDS)))
 
 
 @stored("stack")
@@ -38,7 +36,7 @@ class Stack:
     words_slope: float  # added to the 1 that the words' part already has
     score_slope: float
 
-    def predict(self, design: Design) -> Array:
+    def predict(self, design: DesignMatrix) -> Array:
         full, part = text_part(self.start, design, self.link)
         added = self.levels + self.words_slope * part + self.score_slope * design[SCORE][:, None]
         return self.link.mean(full + added)
@@ -48,10 +46,10 @@ class Stack:
         return {SCORE, *self.start.columns}
 
 
-def stacked(best: Attempt, design: Design, sample: Sample, scores: Array) -> tuple[Stack, Array]:
-    """The stack and its held-out predictions, fitted on the rows that have held-out `scores`."""
-    link, own, rows = sample.outcome.link, sample.treatment.own, ~np.isnan(scores)
-    full, part = map(own, text_part(best.predictor, design, link))
+def stacked(best: Attempt, design: DesignMatrix, sample: Sample, scores: Array) -> Attempt:
+    """Fitted on the rows that have held-out `scores`."""
+    link, rows = sample.outcome.link, ~np.isnan(scores)
+    full, part = map(sample.treatment.factual, text_part(best.predictor, design, link))
     start = link.linear(best.held_out)
     columns = np.column_stack([sample.indicators, part + start - full, np.nan_to_num(scores)])
     penalty = np.full(columns.shape[1], PENALTY / link.unit)
@@ -59,4 +57,4 @@ def stacked(best: Attempt, design: Design, sample: Sample, scores: Array) -> tup
     fit = fit_regression(columns[rows], *given)
     held_out = link.mean(start + columns @ fit.coef)
     slopes = float(fit.coef[-2]), float(fit.coef[-1])
-    return Stack(best.predictor, link, fit.coef[:-2], *slopes), held_out
+    return Attempt(Stack(best.predictor, link, fit.coef[:-2], *slopes), held_out)

@@ -16,18 +16,17 @@ from scipy.special import softmax
 from threadpoolctl import ThreadpoolController
 
 from dowhy_text.arrays import Array
-from dowhy_text.channels.curves import is_step
-from dowhy_text.channels.design import Design, Role
+from dowhy_text.channels.design_matrix import Column, DesignMatrix, Role
 from dowhy_text.inputs.sample import Sample
 from dowhy_text.learners.base import Attempt, Learner, Predictor, Target
 from dowhy_text.learners.blend import MARGIN, blended, loss_of
 from dowhy_text.learners.flexible import in_each_arm, inner_folds, input_names, inputs_of
-from dowhy_text.learners.prognosis import PROGNOSIS, prognosis
 from dowhy_text.parallel import stop_if_abandoned
 from dowhy_text.selection.select import Selection
 from dowhy_text.stats.links import Link
 from dowhy_text.stored import stored
 
+PROGNOSIS = "outcome/prognosis"
 MIN_UNITS = 200  # with fewer, held-out loss cannot tell trees from luck
 FEW_CONCEPTS = 6  # by themselves, these are served well enough by their products
 MAX_ROUNDS, ROUNDS_PER_CHECK, PATIENCE = 600, 8, 2
@@ -45,6 +44,12 @@ SETTINGS = {
     "metric": "none",
     "verbosity": -1,
 }
+
+
+def prognosis(outcomes: Array) -> DesignMatrix:
+    """The predicted outcome as one more column, from rows x arms."""
+    column = Column(outcomes.mean(axis=1), "outcome", Role.REQUIRED)
+    return DesignMatrix(len(outcomes), {PROGNOSIS: column})
 
 
 @cache
@@ -70,7 +75,9 @@ class Forest:
             return [Booster(model_str=text) for text in self.texts]
 
     def raw(self, inputs: Array) -> Array:
-        parts = [own.predict(inputs, raw_score=True, num_threads=1) for own in self._boosters]
+        parts = [
+            booster.predict(inputs, raw_score=True, num_threads=1) for booster in self._boosters
+        ]
         return np.mean(parts, axis=0)
 
 
@@ -85,7 +92,7 @@ class OutcomeTrees(Learner):
     link: Link
     n_arms: int
 
-    def predict(self, design: Design) -> Array:
+    def predict(self, design: DesignMatrix) -> Array:
         start: Array | float = self.level
         if self.start is not None:
             outcomes = self.start.predict(design)
@@ -102,7 +109,9 @@ class OutcomeTrees(Learner):
         return _twice(selection, best, "outcome")
 
     @classmethod
-    def grow(cls, sample: Sample, design: Design, names: list[str], on: Attempt | None) -> Attempt:
+    def grow(
+        cls, sample: Sample, design: DesignMatrix, names: list[str], on: Attempt | None
+    ) -> Attempt:
         link = sample.outcome.link
         level = float(link.linear(np.array(np.average(sample.y, weights=sample.weights))))
         start = np.full(len(sample), level) if on is None else link.linear(on.held_out)
@@ -125,7 +134,7 @@ class PropensityTrees(Learner):
     shares: Array  # stand in for `start`
     forest: Forest
 
-    def predict(self, design: Design) -> Array:
+    def predict(self, design: DesignMatrix) -> Array:
         start = self.shares[None] if self.start is None else self.start.predict(design)
         return _chances(_logits(start) + self.forest.raw(inputs_of(design, self.forest.names)))
 
@@ -138,7 +147,9 @@ class PropensityTrees(Learner):
         return None if selection.model.sample.n_arms == 1 else _twice(selection, best, "treatment")
 
     @classmethod
-    def grow(cls, sample: Sample, design: Design, names: list[str], on: Attempt | None) -> Attempt:
+    def grow(
+        cls, sample: Sample, design: DesignMatrix, names: list[str], on: Attempt | None
+    ) -> Attempt:
         start = _logits(np.tile(sample.shares, (len(sample), 1)) if on is None else on.held_out)
         task: dict[str, Any] = {"objective": "binary"}
         if sample.n_arms > 2:
@@ -170,7 +181,8 @@ def _twice(selection: Selection, best: Attempt | None, target: Target) -> Attemp
     on_top = grow(sample, model.design, names, best)
     if loss(on_top.held_out) > loss(best.held_out) - MARGIN:
         on_top = best
-        if not any(len(term) > 2 or any(map(is_step, term)) for term in model.treatment.terms):
+        steps = {name for name, column in model.design.columns.items() if column.is_step}
+        if not any(len(term) > 2 or steps.intersection(term) for term in model.treatment.terms):
             return None
     return blended(on_top, grow(sample, model.design, names, None), loss)
 
@@ -203,4 +215,4 @@ def _boost(
             best = now, done + ROUNDS_PER_CHECK, mean(raw.copy())
         elif not best[1] or done >= best[1] + (PATIENCE - 1) * ROUNDS_PER_CHECK:
             break
-    return [own.model_to_string(max(best[1], 1)) for own in boosters], best[2]
+    return [booster.model_to_string(max(best[1], 1)) for booster in boosters], best[2]

@@ -5,9 +5,9 @@ from __future__ import annotations
 import copy
 import os
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -15,18 +15,14 @@ from sklearn.base import BaseEstimator
 from dowhy_text.estimation import scoring
 from dowhy_text.estimation.nuisances import Choices, FoldModel, Nuisances, Trained
 from dowhy_text.inputs.documents import as_list
-from dowhy_text.inputs.dose import Dose
-from dowhy_text.inputs.incomplete import Incomplete
 from dowhy_text.inputs.sample import Sample
-from dowhy_text.learners.own import check_learner
-from dowhy_text.methods.dose import train_dose
-from dowhy_text.methods.incomplete import train_incomplete
-from dowhy_text.methods.pipeline import Settings, prepare_channels
+from dowhy_text.learners.user import check_learner
 from dowhy_text.methods.probe import is_worth_reading
+from dowhy_text.methods.stages import Settings, prepare_channels
 from dowhy_text.options import check_choice, check_integer
 from dowhy_text.parallel import MAX_THREADS
 from dowhy_text.stats.scores import bootstrap_error
-from dowhy_text.text.encoders import EncoderId, load_encoder
+from dowhy_text.text.encoders import DEFAULT_ENCODER, EncoderId, load_encoder
 from dowhy_text.text.exclusion import exclusions_of
 from dowhy_text.text.hidden import Exclusions
 from dowhy_text.text.inclusion import inclusions_of
@@ -42,25 +38,26 @@ DEPTH = 0.5
 TextColumns = Hashable | Sequence[Hashable]
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class Method(BaseEstimator):
     # The private seam through which benchmarks and tests leave stages out, by name.
     _switched_off: ClassVar[frozenset[str]] = frozenset()
 
-    text: TextColumns
-    encoder: str | os.PathLike[str]
-    include: str | Iterable[str] | None
-    exclude: str | Iterable[str] | None
-    learner: Any
-    contextual: bool | str
-    fine_tune: bool
-    cache_dir: str | os.PathLike[str] | None
-    preset: str | None
-    device: str
-    random_state: int | None
+    text: TextColumns = "auto"
+    encoder: str | os.PathLike[str] = DEFAULT_ENCODER
+    include: str | Iterable[str] | None = None
+    exclude: str | Iterable[str] | None = None
+    learner: BaseEstimator | tuple[BaseEstimator, BaseEstimator] | None = None
+    contextual: bool | Literal["auto"] = "auto"
+    fine_tune: bool = False
+    preset: Literal["paper"] | None = None
+    cache_dir: str | os.PathLike[str] | None = None
+    device: str = "auto"
+    random_state: int | None = 0
 
     @property
     def title(self) -> str:
-        return type(self).__name__ + " (paper preset)" * bool(self.preset)
+        return type(self).__name__ + (" (paper preset)" if self.preset else "")
 
     @property
     def reads(self) -> bool:
@@ -79,13 +76,11 @@ class Method(BaseEstimator):
             return ""
         if not self.reads:
             return "words, phrases and numbers; the encoder was not run"
-        how = ", fine-tuned in each fold" * self.fine_tune
+        how = ", fine-tuned in each fold" if self.fine_tune else ""
         return f"words, phrases and numbers; and whole documents, by {os.fspath(self.encoder)}{how}"
 
     def settings(self) -> Settings:
-        return Settings(
-            self._switched_off, learner=self.learner, reads=self.reads, fine_tune=self.fine_tune
-        )
+        return Settings(self._switched_off, self.reads, self.fine_tune, self.learner)
 
     def validate(self) -> None:
         check_choice("preset", self.preset, (None, "paper"))
@@ -128,24 +123,18 @@ class Method(BaseEstimator):
         encoder = load_encoder(EncoderId(os.fspath(self.encoder)))
         included = inclusions_of(self.include, self.exclusions())
         cache_dir = None if self.cache_dir is None else os.fspath(self.cache_dir)
-        own = Reading(encoder.id, self.exclusions(), str(self.device), cache_dir, include=included)
-        return replace(own, depth=1.0 if self.fine_tune else DEPTH)
+        reading = Reading(encoder.id, self.exclusions(), str(self.device), cache_dir)
+        return replace(reading, include=included, depth=1.0 if self.fine_tune else DEPTH)
 
     def scorers(self) -> dict[str, scoring.Scorer]:
         """The first is the default."""
         if self.preset is None:
-            return {
-                "aipw": scoring.Scoring,
-                "ipw": scoring.NormalisedWeighting,
-                "or": scoring.Regression,
-            }
-        kinds = {
-            "aipw": scoring.Scoring,
-            "ipw": scoring.PlainWeighting,
-            "or": scoring.PlainRegression,
-        }
+            return dict(scoring.SCORERS)
         error = partial(bootstrap_error, seed=self.random_state)
-        return {name: partial(kind, standard_error=error) for name, kind in kinds.items()}
+        return {
+            name: partial(kind, standard_error=error)
+            for name, kind in scoring.PAPER_SCORERS.items()
+        }
 
     def prepare(self, sample: Sample, n_jobs: int | None, progress: bool) -> Self:
         """Do the work that all folds share. The result is this method, with "auto" settled."""
@@ -172,34 +161,14 @@ class Method(BaseEstimator):
         size = len(sample) + (0 if corpus is None else len(corpus.ids) // WORDS_PER_ROW)
         return min(TUNED_AT_ONCE if self.fine_tune else MAX_THREADS, max(ROWS_AT_ONCE // size, 1))
 
-    def check_serves(self, sample: Sample) -> None:
-        """Refuse a kind of study for which the method has no estimator."""
-        dosed, outcome = isinstance(sample.treatment, Dose), sample.outcome
-        if self.preset and (dosed or isinstance(outcome, Incomplete)):
-            raise ValueError(
-                'preset="paper" compares arms on a complete outcome, as the paper does. Without '
-                "it, CATR serves doses, and both methods serve censored and missing outcomes."
-            )
-        if dosed and "matching" in self.scorers():
-            raise ValueError(
-                "The treatment looks continuous, and CTAM matches between arms. Use CATR "
-                "(backdoor.catr), or cut the dose into arms with pd.cut."
-            )
-
     def train(self, sample: Sample, seed: Sequence[int] = ()) -> Trained:
         """One joint fit of the propensity and the outcome."""
         from dowhy_text.neural.training import resolve_device
 
         if self.contextual == "auto":
             return self.prepare(sample, None, True).train(sample, seed)
-        # The other kinds of study come down to several such fits.
-        if isinstance(sample.outcome, Incomplete):
-            return train_incomplete(sample, partial(self.train, seed=seed), self._switched_off)
-        if isinstance(sample.treatment, Dose):
-            return train_dose(sample, partial(self.train, seed=seed))
-        rng = np.random.default_rng(
-            None if self.random_state is None else [self.random_state, *seed]
-        )
+        seeds = None if self.random_state is None else [self.random_state, *seed]
+        rng = np.random.default_rng(seeds)
         standardised, shift, scale = sample.standardised()
         with one_blas_thread(), default_torch_modes():
             nuisances, choices = self._train(standardised, resolve_device(self.device), rng)

@@ -2,83 +2,62 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
 from dowhy_text.estimation.nuisances import Choices, Nuisances
 from dowhy_text.inputs.sample import Sample
-from dowhy_text.methods.base import Method, TextColumns
-from dowhy_text.methods.pipeline import Settings, train_pipeline
+from dowhy_text.methods.base import Method
+from dowhy_text.methods.pipeline import train_pipeline
+from dowhy_text.methods.stages import Settings
 from dowhy_text.options import check_number
-from dowhy_text.text.encoders import DEFAULT_ENCODER
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class CATR(Method):
-    """Confounding-aware token rationalization (Zhang and Cai).
+    """Confounding-aware token rationalization (Zhang and Cai): select words, then weight.
+
+    In DoWhy, these keywords go in `method_params`. Elsewhere, pass an instance.
 
     Parameters
     ----------
-    text : column, list of columns, "auto" or None
+    text : column, list of columns, "auto" or None, default "auto"
         Where the free text is. "auto" takes the one obvious column; None means tabular only.
-    encoder : str or path
+    encoder : str or path, default MiniLM
         A Hugging Face model name, a local folder, or a GloVe-format file.
-    include, exclude : list of str
+    include, exclude : list of str, optional
         Words, phrases and labels from the rationale that the model must use, or may not.
-    learner : scikit-learn regressor, or a (regressor, classifier) pair
+    learner : scikit-learn regressor, or a (regressor, classifier) pair, optional
         Joins the models of the outcome, and of the treatment, as far as held-out loss wants it.
-    contextual : "auto", True or False
+    contextual : "auto", True or False, default "auto"
         Whether the encoder reads the documents. "auto" runs it if the phrases leave evidence.
-    fine_tune : bool
+    fine_tune : bool, default False
         Also train the encoder's layers, in each fold.
+    cache_dir : path, optional
+        A folder in which to keep the encoder's states between runs.
+    device : "auto", "cpu", "cuda" or "cuda:N", default "auto"
+        Where the encoder and the networks run.
+    random_state : int or None, default 0
+        Seeds the folds and the training. None draws anew each time.
     preset : None or "paper"
         "paper" trains only the paper's network, on its objective, and bootstraps the errors.
-    hsic_weight, sparsity_weight : float
+    hsic_weight, sparsity_weight : float, default 1
         The weights of the residual-HSIC and sparsity terms.
-    token_budget : float or None
+    token_budget : float, optional
         The prior share of open gates on the encoder's states, for a KL term. None means 0.12, and
         the entropy term under the paper preset.
-    cache_dir : path or None
-        A folder in which to keep token states between runs.
-    device : "auto", "cpu", "cuda" or "cuda:N"
-    random_state : int or None
+
+    Examples
+    --------
+    >>> CATR(text="note", exclude=["discharged"])
+    CATR(exclude=['discharged'], text='note')
     """
 
-    def __init__(
-        self,
-        *,
-        text: TextColumns = "auto",
-        encoder: str | os.PathLike[str] = DEFAULT_ENCODER,
-        include: str | Iterable[str] | None = None,
-        exclude: str | Iterable[str] | None = None,
-        learner: Any = None,
-        contextual: bool | str = "auto",
-        fine_tune: bool = False,
-        preset: str | None = None,
-        hsic_weight: float = 1.0,
-        sparsity_weight: float = 1.0,
-        token_budget: float | None = None,
-        cache_dir: str | os.PathLike[str] | None = None,
-        device: str = "auto",
-        random_state: int | None = 0,
-    ) -> None:
-        self.text = text
-        self.encoder = encoder
-        self.include = include
-        self.exclude = exclude
-        self.learner = learner
-        self.contextual = contextual
-        self.fine_tune = fine_tune
-        self.preset = preset
-        self.hsic_weight = hsic_weight
-        self.sparsity_weight = sparsity_weight
-        self.token_budget = token_budget
-        self.cache_dir = cache_dir
-        self.device = device
-        self.random_state = random_state
+    hsic_weight: float = 1.0
+    sparsity_weight: float = 1.0
+    token_budget: float | None = None
 
     def validate(self) -> None:
         check_number("hsic_weight", self.hsic_weight)
@@ -109,7 +88,8 @@ class CATR(Method):
     ) -> tuple[Nuisances, Choices]:
         if self.preset is None:
             return train_pipeline(sample, self.settings(), device, rng)
-        from dowhy_text.methods.catr_network import Penalties, train_token_model
+        from dowhy_text.methods.catr_network import train_token_model
+        from dowhy_text.neural.objective import Penalties
 
         penalties = Penalties(self.hsic_weight, self.sparsity_weight, self.token_budget)
         model, findings = train_token_model(sample, penalties, device, rng)

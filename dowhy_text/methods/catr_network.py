@@ -32,18 +32,12 @@ SPARSITY_SCALE = 0.1  # mu at sparsity_weight=1, on the mean over tokens
 REPORTED_WORDS = 200  # as many as a saved model lists
 
 
-@dataclass(frozen=True)
-class Penalties:
-    hsic_weight: float
-    sparsity_weight: float
-    budget: float | None  # None for the entropy term
-
-    def sparsity(self, logits: Tensor) -> Tensor:
-        if self.budget is None:
-            terms = objective.gate_entropy(logits)
-        else:
-            terms = objective.gate_divergence(logits, logits.new_full((), logit(self.budget)))
-        return SPARSITY_SCALE * self.sparsity_weight * terms.mean()
+def _sparsity(logits: Tensor, penalties: objective.Penalties) -> Tensor:
+    if penalties.budget is None:
+        terms = objective.gate_entropy(logits)
+    else:
+        terms = objective.gate_divergence(logits, logits.new_full((), logit(penalties.budget)))
+    return SPARSITY_SCALE * penalties.sparsity_weight * terms.mean()
 
 
 class TokenNetwork(nn.Module):
@@ -85,9 +79,8 @@ class TokenNetwork(nn.Module):
         self, covariates: Covariates, start: Tensor | None, noisy: torch.Generator | None = None
     ) -> tuple[Tensor, Tensor, Tensor]:
         """`forward` for some rows, on top of any base model's `start` (2 x rows x arms)."""
-        assert covariates.corpus is not None
         device = self.coupling.device
-        states, owners = covariates.corpus.states.batch(covariates.documents)
+        states, owners = covariates.text.states.batch(covariates.documents)
         table = to_tensor(covariates.table, device)
         logits, outcome, arms = self(states.to(device), to_tensor(owners, device), table, noisy)
         if start is None:
@@ -114,8 +107,7 @@ class TokenModel:
 
     @torch.no_grad()
     def predict(self, covariates: Covariates) -> Predictions:
-        assert covariates.corpus is not None
-        states, n = covariates.corpus.states, len(covariates)
+        states, n = covariates.text.states, len(covariates)
         shape = states.width, covariates.table.shape[1], len(self.weights["coupling"])
         network = TokenNetwork(*shape, np.random.default_rng(0))
         training.restore(network, self.weights)
@@ -141,8 +133,7 @@ class TokenModel:
 @torch.no_grad()
 def _word_gates(network: TokenNetwork, covariates: Covariates) -> list[Finding]:
     """The words with the highest mean gate over their pieces, as in the paper's Figure 4."""
-    corpus = covariates.corpus
-    assert corpus is not None
+    corpus = covariates.text
     totals, counts = np.zeros((2, len(corpus.words)))
     for documents in _chunks(np.unique(covariates.documents)):
         states = corpus.states.batch(documents)[0].to(network.coupling.device)
@@ -157,14 +148,10 @@ def _word_gates(network: TokenNetwork, covariates: Covariates) -> list[Finding]:
 
 
 def train_token_model(
-    sample: Sample,
-    penalties: Penalties,
-    device: torch.device,
-    rng: np.random.Generator,
+    sample: Sample, penalties: objective.Penalties, device: torch.device, rng: np.random.Generator
 ) -> tuple[TokenModel, list[Finding]]:
     covariates = sample.covariates
-    assert covariates.corpus is not None
-    shape = covariates.corpus.states.width, covariates.table.shape[1], sample.n_arms
+    shape = covariates.text.states.width, covariates.table.shape[1], sample.n_arms
     network = TokenNetwork(*shape, rng).to(device)
     optimiser = Adam(Group(network.parameters(), RATE))
     noisy = torch.Generator(device).manual_seed(int(rng.integers(2**31)))
@@ -182,7 +169,7 @@ def train_token_model(
         r_t = (arms[at] - arm_logits.softmax(dim=1)).T[1:]
         r_y = outcome[at] - (factual.sigmoid() if sample.outcome.binary else factual)
         hsic = penalties.hsic_weight * objective.residual_hsic(r_t, r_y)
-        return supervised @ weights[at], penalties.sparsity(logits) + hsic
+        return supervised @ weights[at], _sparsity(logits, penalties) + hsic
 
     held_out = sample.validation_rows(rng)
 

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -14,14 +12,16 @@ from dowhy_text.estimation.matching import Matching, PlainMatching
 from dowhy_text.estimation.nuisances import Choices, Nuisances
 from dowhy_text.estimation.scoring import Scorer
 from dowhy_text.inputs.sample import Sample
-from dowhy_text.methods.base import Method, TextColumns
+from dowhy_text.methods.base import Method
 from dowhy_text.methods.pipeline import train_pipeline
 from dowhy_text.options import check_integer, check_number
-from dowhy_text.text.encoders import DEFAULT_ENCODER
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class CTAM(Method):
-    """Conditional treatment-adversarial matching (Yao et al., 2019).
+    """Conditional treatment-adversarial matching (Yao et al., 2019): represent, then match.
+
+    In DoWhy, these keywords go in `method_params`. Elsewhere, pass an instance.
 
     Parameters
     ----------
@@ -29,48 +29,23 @@ class CTAM(Method):
         As for `CATR`.
     preset : None or "paper"
         "paper" uses mean word vectors and one neighbour, without regression adjustment.
-    n_neighbors : int or None
+    n_neighbors : int, optional
         Matches for each row in each arm. None grows it with the data, or is 1 under the preset.
-    caliper : float or None
+    caliper : float, optional
         Leave out rows with no match this close, in the units of `matches.pairs().distance`.
-    adversary_weight, distance_weight : float
+    adversary_weight, distance_weight : float, default 1 and 0.1
         The weights of the discriminator's loss and of the group-distance loss.
+
+    Examples
+    --------
+    >>> CTAM(text="note", n_neighbors=3)
+    CTAM(n_neighbors=3, text='note')
     """
 
-    def __init__(
-        self,
-        *,
-        text: TextColumns = "auto",
-        encoder: str | os.PathLike[str] = DEFAULT_ENCODER,
-        include: str | Iterable[str] | None = None,
-        exclude: str | Iterable[str] | None = None,
-        learner: Any = None,
-        contextual: bool | str = "auto",
-        fine_tune: bool = False,
-        preset: str | None = None,
-        n_neighbors: int | None = None,
-        caliper: float | None = None,
-        adversary_weight: float = 1.0,
-        distance_weight: float = 0.1,
-        cache_dir: str | os.PathLike[str] | None = None,
-        device: str = "auto",
-        random_state: int | None = 0,
-    ) -> None:
-        self.text = text
-        self.encoder = encoder
-        self.include = include
-        self.exclude = exclude
-        self.learner = learner
-        self.contextual = contextual
-        self.fine_tune = fine_tune
-        self.preset = preset
-        self.n_neighbors = n_neighbors
-        self.caliper = caliper
-        self.adversary_weight = adversary_weight
-        self.distance_weight = distance_weight
-        self.cache_dir = cache_dir
-        self.device = device
-        self.random_state = random_state
+    n_neighbors: int | None = None
+    caliper: float | None = None
+    adversary_weight: float = 1.0
+    distance_weight: float = 0.1
 
     def validate(self) -> None:
         if self.n_neighbors is not None:
@@ -96,7 +71,7 @@ class CTAM(Method):
 
         base, choices, off = None, Choices(whole_document=True), self._switched_off
         if self.preset is None:
-            settings = replace(self.settings(), doubt_table=True)
+            settings = replace(self.settings(), table_has_instruments=True)
             base, choices = train_pipeline(sample, settings, device, rng)
         game = Game(self.adversary_weight, self.distance_weight, played="representation" not in off)
         return train_matching_space(sample, base, game, device, rng), choices

@@ -54,9 +54,9 @@ def outcome_classes(sample: Sample) -> Array:
         return sample.y.astype(int)
     classes = np.zeros(len(sample), int)
     for arm in np.unique(sample.arms):
-        own = sample.y[sample.arms == arm]
-        edges = np.quantile(own, np.linspace(0, 1, N_CLASSES + 1)[1:-1])
-        classes[sample.arms == arm] = np.searchsorted(edges, own)
+        outcomes = sample.y[sample.arms == arm]
+        edges = np.quantile(outcomes, np.linspace(0, 1, N_CLASSES + 1)[1:-1])
+        classes[sample.arms == arm] = np.searchsorted(edges, outcomes)
     return classes
 
 

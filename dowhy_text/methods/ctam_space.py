@@ -9,7 +9,7 @@ import torch
 from scipy.special import softmax
 
 from dowhy_text.arrays import Array
-from dowhy_text.channels.design import Role
+from dowhy_text.channels.design_matrix import Role
 from dowhy_text.channels.topics import principal_axes
 from dowhy_text.estimation.matching import BLUR
 from dowhy_text.estimation.nuisances import Predictions

@@ -2,37 +2,22 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
-from dowhy_text.channels.design import Role
-from dowhy_text.estimation.extrapolation import treatment_axes
+from dowhy_text.channels.design_matrix import Role
 from dowhy_text.estimation.likeness import Likeness, independent_rows
 from dowhy_text.estimation.text_confounding import TextConfounding
-from dowhy_text.inputs.dose import Dose
-from dowhy_text.inputs.incomplete import Survival, recorded
 from dowhy_text.inputs.sample import Sample
-from dowhy_text.inputs.treatment import Treatment
-from dowhy_text.methods.pipeline import Settings, select_columns
-from dowhy_text.methods.survival import with_martingale
+from dowhy_text.methods.stages import Settings, select_columns
 from dowhy_text.stats.regression import orthonormal_basis
 
 MIN_ROWS = 200  # fewer cannot train a selector on what the encoder reads
 MAX_ROWS = 12_000  # what these cannot show is too slight to be worth the encoder's time
 
 
-def _plain(sample: Sample) -> Sample:
-    """With arms, and an outcome in every row: near enough for a look."""
-    if isinstance(outcome := sample.outcome, Survival):
-        sample = with_martingale(sample, outcome.last, outcome.ended)
-    if isinstance(dose := sample.treatment, Dose):
-        sample = replace(sample, treatment=Treatment(dose.sides((1, 0)).argmin(axis=1), 2))
-    return recorded(sample)
-
-
 def is_worth_reading(sample: Sample, off: frozenset[str]) -> bool:
-    sample, rng = _plain(sample), np.random.default_rng(0)
+    """`sample` has arms, and an outcome in every row."""
+    rng = np.random.default_rng(0)
     if len(rows := independent_rows(sample, MAX_ROWS)) < MIN_ROWS:
         return False
     sample = sample.take(rows).standardised()[0]
@@ -41,14 +26,12 @@ def is_worth_reading(sample: Sample, off: frozenset[str]) -> bool:
     # Concepts that are only the visible part of a trait count towards what is left of it.
     visible = set(model.design.named(Role.CONCEPT) if selection.is_partial else [])
     terms = [term for term in model.treatment.terms if not visible.intersection(term)]
-    fixed, likeness = (
-        orthonormal_basis(model.design.products(terms)),
-        Likeness.of(sample.covariates),
-    )
+    fixed = orthonormal_basis(model.design.products(terms))
+    likeness = Likeness.of(sample.covariates)
     if sample.n_arms == 1:  # noise stands in for the treatment
         alone = TextConfounding(likeness, fixed, rng.normal(size=len(sample)), sample.y)
         return alone.is_worth_reading(for_prediction=True)
     return any(
         TextConfounding(likeness, fixed, treatment, sample.y).is_worth_reading()
-        for treatment in treatment_axes(sample)[sample.arms].T
+        for treatment in sample.treatment.axes(sample.shares)[sample.arms].T
     )

@@ -2,10 +2,18 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from torch import Tensor
 from torch.nn import functional
 
 SATURATED = 20.0  # logits beyond this only make denormal numbers, which are slow
+
+
+class Penalties(NamedTuple):
+    hsic_weight: float
+    sparsity_weight: float
+    budget: float | None  # the prior share of open gates; None for each network's default
 
 
 def relaxed_logits(logits: Tensor, logistic_noise: Tensor, temperature: float) -> Tensor:
@@ -39,13 +47,8 @@ def treatment_loss(logits: Tensor, indicators: Tensor) -> Tensor:
 
 def median_bandwidth(values: Tensor) -> Tensor:
     """The median squared distance between values."""
-    return (
-        functional.pdist(values.detach()[:, None])
-        .square()
-        .nanmedian()
-        .nan_to_num(1)
-        .clamp(min=1e-6)
-    )
+    squares = functional.pdist(values.detach()[:, None]).square()
+    return squares.nanmedian().nan_to_num(1).clamp(min=1e-6)
 
 
 def residual_hsic(

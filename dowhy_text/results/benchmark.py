@@ -10,7 +10,6 @@ from dowhy_text.estimation.contrast import Contrast
 from dowhy_text.estimation.crossfit import CrossFit, cross_fit
 from dowhy_text.inputs.documents import as_list
 from dowhy_text.inputs.schema import read_confounders
-from dowhy_text.methods.base import Method
 from dowhy_text.options import suggestion
 from dowhy_text.stats.scores import effective_size
 from dowhy_text.stats.sensitivity import Confounder, measured_share
@@ -20,15 +19,10 @@ from dowhy_text.text.keys import key_of_term
 
 def _refit_without(fit: CrossFit, names: list[Any]) -> CrossFit:
     study, method = fit.study, copy.copy(fit.method)
-    assert isinstance(method, Method)
     table = [name for name in study.confounders if name not in study.schema.text]
     phrases = {key_of_term(str(name), "benchmark"): name for name in names if name not in table}
     for key, name in phrases.items():
-        if (
-            study.corpus is None
-            or name in study.schema.text
-            or not study.corpus.mentions([key]).nnz
-        ):
+        if not study.corpus or name in study.schema.text or not study.corpus.mentions([key]).nnz:
             raise ValueError(
                 f"benchmark={name!r} is neither a confounder nor a phrase: name a tabular column "
                 f"that was adjusted for, or words that occur in the text.{suggestion(name, table)}"

@@ -13,18 +13,13 @@ from sklearn.metrics import log_loss, r2_score, roc_auc_score
 
 from dowhy_text.arrays import Array
 from dowhy_text.estimation.contrast import Contrast
-from dowhy_text.estimation.identification import never_seen, not_identified, share_unseen
 from dowhy_text.options import check_choice
 from dowhy_text.results.common_phrases import CommonPhrases
-from dowhy_text.results.giveaways import (
-    describe_giveaways,
-    describe_never_treated,
-    find_giveaways,
-    split_never_treated,
-)
+from dowhy_text.results.concerns import find_concerns
+from dowhy_text.results.giveaways import find_giveaways, split_never_treated
 from dowhy_text.results.phrase_tables import rows_with
 from dowhy_text.results.rationale import Rationale
-from dowhy_text.results.table_one import outcomes_by_arm, table_one
+from dowhy_text.results.table_one import observed_outcomes, table_one
 from dowhy_text.stats.balance import chance_of_difference, standardised_differences
 from dowhy_text.stats.scores import effective_size
 from dowhy_text.text.keys import key_of_label
@@ -34,13 +29,9 @@ if TYPE_CHECKING:
 
 EXTREME = 0.03
 N_WORDS, N_UNBALANCED = 20, 8
-# Below the first effective size, an arm's mean is too far from normal for the interval. Below
-# the second it is only thin, which needs saying if the number of rows suggests otherwise.
-TINY_ARM, THIN_ARM, THIN_SHARE = 30, 100, 0.1
 IMBALANCE = 0.25  # the usual limit for trusting a regression to mend the rest (Rubin, 2001)
 BALANCE_LEVEL = 0.05  # for all columns together
 FEW_OF_TARGET = 0.02  # so few rows without counterparts can hardly move the average
-NOTABLE_SHARE = 0.05  # of the target: with more extrapolated, the reader is told
 PLOTS = ("overlap", "weights", "balance", "estimators", "fit", "stability")
 
 
@@ -94,12 +85,12 @@ class Diagnostics:
         propensity, levels = self.rows.propensity.to_numpy(), [0, 0.05, 0.5, 0.95, 1]
         rows = np.full((2, len(levels) + 1), np.nan)
         for arm in np.flatnonzero(self._in_arm.any(axis=0)):
-            own = self._in_arm[:, arm]
-            weights = self._compared[own]
+            inside = self._in_arm[:, arm]
+            weights = self._compared[inside]
             rows[arm, :-1] = np.quantile(
-                propensity[own], levels, weights=weights, method="inverted_cdf"
+                propensity[inside], levels, weights=weights, method="inverted_cdf"
             )
-            rows[arm, -1] = np.average(self._extreme[own], weights=weights)
+            rows[arm, -1] = np.average(self._extreme[inside], weights=weights)
         return pd.DataFrame(
             rows, self._arms, ["min", "5%", "median", "95%", "max", "extreme_share"]
         )
@@ -146,9 +137,7 @@ class Diagnostics:
         return list(dict.fromkeys([*keys, *self._common_phrases.worst(N_UNBALANCED)]))
 
     def _balance_of_phrases(self, keys: list[str]) -> pd.DataFrame:
-        if (corpus := self._study.corpus) is None or not keys:
-            return self._balance(np.zeros((len(self._in_arm), 0)), pd.Index([], name="phrase"))
-        labels = pd.Index([corpus.label(key) for key in keys], name="phrase")
+        labels = pd.Index(self._study.labels(keys), name="phrase")
         return self._balance(rows_with(self._study, keys).toarray(), labels)
 
     @cached_property
@@ -166,18 +155,22 @@ class Diagnostics:
     @cached_property
     def outcomes(self) -> pd.DataFrame:
         """Each arm's events and risk, or its mean outcome, as observed and after weighting."""
-        return outcomes_by_arm(self._study, self._arms, self._before, self._contrast.weights)
+        return pd.DataFrame(
+            {"rows": self._in_arm.sum(axis=0)} | self._outcome_columns(), self._arms
+        )
 
-    @cached_property
-    def _top_phrases(self) -> Array:
-        keys = self._rationale.notable(N_WORDS).index.tolist()
-        return rows_with(self._study, keys).toarray() if keys else np.zeros((len(self._in_arm), 0))
+    def _outcome_columns(self) -> dict[str, Array]:
+        return observed_outcomes(self._study.sample, self._before, self._contrast.weights)
+
+    @property
+    def _score_names(self) -> list[str]:
+        return list(reversed(self._contrast.fit.scorings))
 
     @cached_property
     def estimators(self) -> pd.DataFrame:
         """Each way to turn the same nuisance predictions into an effect."""
         rows = {"unadjusted": self._contrast.unadjusted.row()}
-        for name in reversed(self._contrast.fit.scorings):
+        for name in self._score_names:
             rows[name] = replace(self._contrast, score_name=name).inference.row()
         return pd.DataFrame(rows).T.rename_axis("estimator")
 
@@ -188,7 +181,7 @@ class Diagnostics:
         treated, weights = self._contrast.pair[0], sample.weights
         arm_means = (weights * sample.y) @ sample.indicators / (weights @ sample.indicators)
         guesses = {
-            "model": (propensity, sample.treatment.own(self._predictions.outcome)),
+            "model": (propensity, sample.treatment.factual(self._predictions.outcome)),
             "baseline": (np.tile(sample.shares, (len(sample), 1)), arm_means[sample.arms]),
         }
         columns = {
@@ -226,11 +219,14 @@ class Diagnostics:
         ]
         return float(np.mean([both / either if either else 1.0 for both, either in pairs] or [1.0]))
 
+    @property
+    def _untreated_arm(self) -> int:
+        return self._contrast.pair[1]
+
     @cached_property
     def _one_sided(self) -> tuple[pd.DataFrame, pd.DataFrame]:
         found = find_giveaways(self._study, self._contrast.fit.leaks)
-        least = 0 if self._study.dosed else self._contrast.pair[1]
-        return split_never_treated(self._study, found, least)
+        return split_never_treated(self._study, found, self._untreated_arm)
 
     @property
     def giveaways(self) -> pd.DataFrame:
@@ -241,26 +237,15 @@ class Diagnostics:
     def never_treated(self) -> pd.DataFrame:
         """Phrases that mark rows of the target which are almost always in the control arm."""
         found, members = self._one_sided[1], self._contrast.members
-        if found.empty:
-            return found
         inside = members @ rows_with(self._study, [*map(key_of_label, found.phrase)])
         return found[inside > FEW_OF_TARGET * members.sum()].reset_index(drop=True)
 
-    def _thin_arms(self) -> list[str]:
-        limit = np.clip(THIN_SHARE * self._in_arm.sum(), TINY_ARM, THIN_ARM)
-        return [
-            f"Arm {arm!r} has an effective sample size of {size:,.0f}, so a few rows decide the "
-            "estimate and its interval may be too narrow. Add rows to that arm, or choose "
-            "target_units that are more like it."
-            for arm, size in self.weights.effective_size.items()
-            if size < limit
-        ]
-
-    def _imbalance(self, quote: bool) -> list[str]:
-        """Differences after weighting that are both large and beyond chance."""
-        top = self._balance_of_phrases(self._rationale.notable(N_WORDS).index.tolist())
-        after = pd.concat([self.balance.after, top.after]).abs()
-        values = [*self._study.sample.covariates.table.T, *self._top_phrases.T]
+    @cached_property
+    def _unbalanced(self) -> pd.Series:
+        """The differences after weighting that are both large and beyond chance."""
+        keys = self._rationale.notable(N_WORDS).index.tolist()
+        after = pd.concat([self.balance.after, self._balance_of_phrases(keys).after]).abs()
+        values = [*self._study.sample.covariates.table.T, *rows_with(self._study, keys).T.toarray()]
         # Instruments are left unbalanced on purpose.
         large = (after > IMBALANCE) & ~after.index.isin(self._rationale.columns_set_aside)
         weights, groups = self._contrast.weights, self._study.groups
@@ -269,57 +254,11 @@ class Diagnostics:
             for place in np.flatnonzero(large)
             if chance_of_difference(values[place], weights, groups) < BALANCE_LEVEL / len(after)
         ]
-        if not places:
-            return []
-        worst = after.iloc[places].nlargest(5)
-        named = ", ".join(map('"{}"'.format, worst.index))
-        return [
-            f"After weighting, the arms still differ by up to {worst.max():.2f} standard "
-            f"deviations: {named if quote else 'see diagnostics.balance and word_balance'}. The "
-            "estimate relies on the outcome model there. Choose target_units for which both arms "
-            "are common."
-        ]
+        return after.iloc[places]
 
     def concerns(self, quote: bool = True) -> list[str]:
-        """What a reader must know before using the estimate. Only if `quote` are phrases named."""
-        contrast, found = self._contrast, []
-        if contrast.obstacle:
-            explained = self.giveaways.empty and not self.never_treated.empty
-            found.append(not_identified(contrast.obstacle, explained))
-        found += describe_giveaways(self.giveaways, quote)
-        found += describe_never_treated(self.never_treated, quote)
-        if not contrast.obstacle and contrast.share_without_overlap > NOTABLE_SHARE:
-            found.append(
-                f"{contrast.share_without_overlap:.0%} of the target's rows have almost no "
-                "counterpart in the other arm, so their effect is extrapolated. If several rows "
-                "belong to one patient, name them with groups=."
-            )
-        if not contrast.obstacle:
-            found += self._thin_arms() + self._imbalance(quote)
-            unseen = share_unseen(contrast.sample, contrast.pair, contrast.members)
-            if unseen > NOTABLE_SHARE:
-                found.append(f"Note that {never_seen(contrast.sample, unseen)}.")
-        if not contrast.obstacle and contrast.n_clusters == 1:
-            found.append(
-                "The target lies within one of the groups, so its error cannot be estimated and "
-                "its interval is infinite. Choose target_units that span several groups."
-            )
-        shown, plain = contrast.inference, contrast.without_extrapolation.inference
-        if abs(contrast.extrapolated) > plain.std_error:
-            low, high = plain.interval()
-            found.append(
-                "The estimate rests on extrapolation. The text says more about the outcome than "
-                "the models could learn from these rows, so the bias that they leave was estimated "
-                f"and removed. With that, the effect is {shown.value:.3g}. Without it, it is "
-                f"{plain.value:.3g} ({100 * self.level:g}% interval {low:.3g} to {high:.3g}), "
-                "which leaves that bias in."
-            )
-        if contrast.left_out.any():
-            found.append(
-                f"The caliper left out {contrast.left_out.sum():,} rows (matches.left_out). The "
-                f"estimate is the effect on the other {np.count_nonzero(contrast.members):,}."
-            )
-        return found
+        """x"""
+        return list(find_concerns(self._contrast, self, quote))
 
     def phrase_summary(self) -> str:
         """The balance over all common phrases, in a sentence; empty if there are none."""
@@ -339,8 +278,8 @@ class Diagnostics:
 
     def __repr__(self) -> str:
         arms = " and ".join(
-            f"{own.effective_size:,.0f} of {own.rows:,} rows in arm {own.Index}"
-            for own in self.weights.itertuples()
+            f"{arm.effective_size:,.0f} of {arm.rows:,} rows in arm {arm.Index}"
+            for arm in self.weights.itertuples()
         )
         return (
             f"Effective sample size {arms}; {self.extreme_propensity_share:.1%} of propensities "

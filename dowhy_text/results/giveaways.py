@@ -26,7 +26,7 @@ def find_giveaways(study: Study, leaks: Sequence[Leak] = ()) -> pd.DataFrame:
     found = []
     sample, corpus = study.sample, study.corpus
     classes = [
-        ("treatment", *own) for own in zip(study.arms.shown, sample.indicators.T, strict=True)
+        ("treatment", *arm) for arm in zip(study.arms.shown, sample.indicators.T, strict=True)
     ]
     if sample.outcome.binary:
         classes += [("outcome", f"{v:g}", sample.y == v) for v in np.unique(sample.y)]
@@ -96,8 +96,8 @@ def describe_never_treated(never_treated: pd.DataFrame, quote: bool) -> list[str
 
 def describe_giveaways(giveaways: pd.DataFrame, quote: bool) -> list[str]:
     sentences = []
-    for kind, own in giveaways.groupby("gives_away", sort=False):
-        named = _named(own.phrase, quote, "giveaways")
+    for kind, rows in giveaways.groupby("gives_away", sort=False):
+        named = _named(rows.phrase, quote, "giveaways")
         sentences.append(
             f"Some text gives away the {kind}: {named}. If it was written after treatment began, "
             "pass it to exclude= and estimate again."

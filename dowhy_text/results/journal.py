@@ -52,5 +52,7 @@ def table_one_rows(table: pd.DataFrame) -> list[list[str]]:
 
 
 def printed_outcomes(outcomes: pd.DataFrame) -> pd.DataFrame:
-    risks = {name: outcomes[name].map(percent) for name in outcomes if "risk" in name}
+    risks = {
+        name: outcomes[name].map(percent) for name in ("risk", "weighted_risk") if name in outcomes
+    }
     return outcomes.assign(**risks).rename(columns={"sd": "SD"})

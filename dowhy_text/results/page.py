@@ -8,23 +8,20 @@ import warnings
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from dowhy_text.estimation.contrast import Contrast
 from dowhy_text.estimation.scoring import score_in_words
-from dowhy_text.inputs.incomplete import Survival
 from dowhy_text.inputs.subjects import documents_by_subject, readable_notes
 from dowhy_text.options import check_integer
 from dowhy_text.results.audit import Audit
-from dowhy_text.results.diagnostics import Diagnostics
 from dowhy_text.results.journal import printed_outcomes, table_one_rows
-from dowhy_text.results.rationale import BLACKED_OUT, Rationale, Shaded
-from dowhy_text.stats.sensitivity import Sensitivity
+from dowhy_text.results.negative_control import NegativeControls
+from dowhy_text.results.rationale import BLACKED_OUT, Shaded
 from dowhy_text.text.corpus import read_words
 from dowhy_text.text.exclusion import find_excluded
 from dowhy_text.text.hidden import Exclusions
@@ -33,18 +30,7 @@ from dowhy_text.text.rules import COLUMN_BREAK
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-
-class Result(Protocol):
-    """What this module reads of a result. The templates read more."""
-
-    contrast: Contrast
-
-    @property
-    def rationale(self) -> Rationale: ...
-    @property
-    def diagnostics(self) -> Diagnostics: ...
-    def sensitivity(self) -> Sensitivity: ...
-    def other_scales(self) -> pd.DataFrame: ...
+    from dowhy_text.results.result import Result
 
 
 def _number(value: float) -> str:
@@ -76,7 +62,7 @@ def _image(figure: Figure, description: str) -> Markup:
 
 @cache
 def _templates() -> Environment:
-    loader = PackageLoader("dowhy_text.results")
+    loader = ChoiceLoader([PackageLoader(f"dowhy_text.{part}") for part in ("results", "designs")])
     templates = Environment(
         loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
@@ -85,11 +71,8 @@ def _templates() -> Environment:
 
 
 def render_card(result: Result) -> str:
-    return (
-        _templates()
-        .get_template("card.html")
-        .render(result=result, top=result.rationale.notable(8, consistent=True))
-    )
+    top = result.rationale.notable(8, consistent=True)
+    return _templates().get_template("card.html").render(result=result, top=top)
 
 
 def _examples(result: Result, count: int) -> list[Shaded]:
@@ -120,9 +103,7 @@ def render_page(result: Result, refutations: Iterable[Any], documents: int) -> s
     check_integer("documents", documents, 0)
     given = []
     for refutation in refutations if isinstance(refutations, Iterable) else [refutations]:
-        given += (
-            refutation if isinstance(refutation, list) else [refutation]
-        )  # as dummy_outcome's is
+        given += refutation if isinstance(refutation, list) else [refutation]  # as dummy_outcome's
     given = [getattr(refutation, "audit", refutation) for refutation in given]
     has_text, pairs = result.contrast.fit.study.corpus is not None, None
     if hasattr(result, "matches"):
@@ -131,26 +112,23 @@ def render_page(result: Result, refutations: Iterable[Any], documents: int) -> s
         pairs = pairs if documents else pairs.drop(columns=["text", "match_text"], errors="ignore")
     top = result.rationale.notable(20, consistent=True)
     exclusions = result.contrast.fit.method.exclusions()
-    return (
-        _templates()
-        .get_template("page.html")
-        .render(
-            result=result,
-            diagnostics=result.diagnostics,
-            has_text=has_text,
-            dosed=result.contrast.fit.study.dosed,
-            timed=isinstance(result.contrast.sample.outcome, Survival),
-            scales=None if result.contrast.obstacle else result.other_scales(),
-            treatment_name=result.contrast.fit.study.arms.name,
-            table_one=table_one_rows(result.diagnostics.table_one),
-            outcomes=printed_outcomes(result.diagnostics.outcomes),
-            estimators=result.diagnostics.estimators.rename(index=score_in_words),
-            top=top,
-            top_figure=plot_rationale(top),
-            examples=_examples(result, documents) if documents and has_text else [],
-            pairs=pairs,
-            audits=[_shareable(r, exclusions) for r in given if isinstance(r, Audit)],
-            others=[r for r in given if not isinstance(r, Audit)],
-            sensitivity=None if result.contrast.obstacle else result.sensitivity(),
-        )
+    template = _templates().get_template(result._measures.template)
+    return template.render(
+        result=result,
+        measures=result._measures,
+        diagnostics=result.diagnostics,
+        identified=not result.contrast.violation,
+        level=f"{100 * result.contrast.level:g}%",
+        has_text=has_text,
+        table_one=table_one_rows(result.diagnostics.table_one),
+        outcomes=printed_outcomes(result.diagnostics.outcomes),
+        estimators=result.diagnostics.estimators.rename(index=score_in_words),
+        top=top,
+        top_figure=plot_rationale(top),
+        examples=_examples(result, documents) if documents and has_text else [],
+        pairs=pairs,
+        audits=[_shareable(r, exclusions) for r in given if isinstance(r, Audit)],
+        controls=[r for r in given if isinstance(r, NegativeControls)],
+        others=[r for r in given if not isinstance(r, (Audit, NegativeControls))],
+        sensitivity=None if result.contrast.violation else result.sensitivity(),
     )

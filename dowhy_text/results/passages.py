@@ -22,7 +22,7 @@ def read_spans(model: FoldModel, corpus: Corpus, documents: Array) -> tuple[Arra
     pipeline = getattr(model.nuisances, "base", model.nuisances)  # CTAM has one within
     if not isinstance(pipeline, Pipeline) or not isinstance(pipeline.outcome, Stack):
         return None
-    selector = next(own for own in pipeline.channels if isinstance(own, SpanGates))
+    selector = next(channel for channel in pipeline.channels if isinstance(channel, SpanGates))
     gates, added, _ = selector.read(corpus, documents)
     return gates, added * pipeline.outcome.score_slope * model.scale / pipeline.outcome.link.unit
 
@@ -43,8 +43,8 @@ def passages(fit: CrossFit, k: int, whole_sentences: bool) -> pd.DataFrame:
         rows = np.flatnonzero(repeat.folds == fold)
         if (found := read_spans(trained.model, corpus, all_documents[rows])) is not None:
             spans, owners = corpus.spans.of(all_documents[rows])
-            own = {"row": rows[owners], "span": spans, "gate": found[0], "effect": found[1]}
-            parts.append(pd.DataFrame(own))
+            spanned = {"row": rows[owners], "span": spans, "gate": found[0], "effect": found[1]}
+            parts.append(pd.DataFrame(spanned))
     if corpus is None or not parts:
         return pd.DataFrame(columns=list(COLUMNS)).astype(COLUMNS)
     table, starts = pd.concat(parts), corpus.spans.first_tokens
@@ -70,7 +70,7 @@ def passages(fit: CrossFit, k: int, whole_sentences: bool) -> pd.DataFrame:
 def span_shades(fit: CrossFit, corpus: Corpus) -> Array:
     """For each token of a corpus of one document: its span's part, up to a fully important 1."""
     readings = [read_spans(model, corpus, np.zeros(1, int)) for model in fit.models]
-    if not (effects := [own[1] for own in readings if own is not None]):
+    if not (effects := [reading[1] for reading in readings if reading is not None]):
         return np.zeros(len(corpus.ids))
     spread = fit.predictions.contributions["document"].std() + 1e-12
     span_of = np.searchsorted(corpus.spans.first_tokens, np.arange(len(corpus.ids)), "right") - 1

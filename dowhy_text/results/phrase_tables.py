@@ -59,7 +59,8 @@ def in_proportion(table: pd.DataFrame, adjustments: pd.Series, k: int) -> pd.Dat
 def rows_with(study: Study, keys: Sequence[str]) -> Sparse:
     """Rows x keys: 1 where the phrase occurs, or where the number is above its median."""
     corpus, documents = study.corpus, study.sample.covariates.documents
-    assert corpus is not None
+    if corpus is None or not keys:
+        return Sparse((len(documents), 0))
     present = presence(corpus.mentions(keys))[documents].tocsc()
     for j in (j for j, key in enumerate(keys) if NUMBER in split_key(key)[0]):
         span = slice(*present.indptr[j : j + 2])
@@ -77,11 +78,9 @@ def describe(study: Study, pair: tuple[int, int], keys: Sequence[str]) -> pd.Dat
     mean outcome within arms. Neither is adjusted for other phrases. For a number, the rows above
     its median are compared with all others.
     """
-    names = ["phrase", "documents", "treatment_link", "outcome_link"]
+    types = {"phrase": object, "documents": int, "treatment_link": float, "outcome_link": float}
     if study.corpus is None or not keys:
-        return pd.DataFrame(columns=names).astype(
-            dict(zip(names, [object, int, float, float], strict=True))
-        )
+        return pd.DataFrame(columns=list(types)).astype(types)
     sample, present = study.sample, rows_with(study, keys)
     sizes, counts = sample.indicators.sum(axis=0), present.T @ sample.indicators
     within_arms = sample.y - (sample.y @ sample.indicators / sizes)[sample.arms]
@@ -92,12 +91,12 @@ def describe(study: Study, pair: tuple[int, int], keys: Sequence[str]) -> pd.Dat
         variation = (counts * (1 - counts / sizes)).sum(axis=1)
         outcome = np.where(variation > 0, present.T @ within_arms / variation, np.nan)
     columns = [
-        [study.corpus.label(key) for key in keys],
+        study.labels(keys),
         presence(study.corpus.mentions(keys))[sample.covariates.documents].sum(axis=0).astype(int),
         treatment,
         outcome,
     ]
-    return pd.DataFrame(dict(zip(names, columns, strict=True)))
+    return pd.DataFrame(dict(zip(types, columns, strict=True)))
 
 
 def are_beyond_chance(study: Study, pair: tuple[int, int], keys: Sequence[str]) -> Array:
@@ -119,9 +118,9 @@ def without_echoes(present: Sparse, ranked: Array, words: Array, limit: int) -> 
         overlap = (columns.T @ columns).toarray()
         sizes, kept = overlap.diagonal(), list[int]()
         for i, column in enumerate(ranked[: len(sizes)]):
-            own = set(words[column]) - {0}
+            used = set(words[column]) - {0}
             if not any(
-                overlap[i, j] >= SAME_ROWS * sizes[i] and own & set(words[ranked[j]]) for j in kept
+                overlap[i, j] >= SAME_ROWS * sizes[i] and used & set(words[ranked[j]]) for j in kept
             ):
                 kept.append(i)
                 yield int(column)

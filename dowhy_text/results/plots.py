@@ -1,13 +1,14 @@
-"""Figures for the diagnostics. They are made without pyplot, so they need no display."""
+"""Figures. They are made without pyplot, so they need no display."""
 
 from __future__ import annotations
 
 import io
 from collections.abc import Iterable, Iterator
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.text import Text
@@ -16,30 +17,15 @@ from matplotlib.ticker import FuncFormatter
 from dowhy_text.estimation.scoring import score_in_words
 from dowhy_text.results.phrase_tables import UNSELECTED_CHANNELS
 
+if TYPE_CHECKING:
+    from dowhy_text.results.diagnostics import Diagnostics
+
 BLUE, ORANGE, GREY = "#2166ac", "#d6801a", "#8a8f98"
+BAND: dict[str, Any] = {"alpha": 0.18, "linewidth": 0}
 MAX_ROWS = 30
 MAX_LABEL = 40
 N_BINS = 40
 N_LARGEST = 10  # weights that are marked one by one, as a bar of one row is too low to see
-
-
-class Diagnostics(Protocol):
-    """The frames that are drawn."""
-
-    level: float
-
-    @property
-    def rows(self) -> pd.DataFrame: ...
-    @property
-    def overlap(self) -> pd.DataFrame: ...
-    @property
-    def balance(self) -> pd.DataFrame: ...
-    @property
-    def word_balance(self) -> pd.DataFrame: ...
-    @property
-    def estimators(self) -> pd.DataFrame: ...
-    @property
-    def stability(self) -> pd.DataFrame: ...
 
 
 class _Figure(Figure):
@@ -97,7 +83,7 @@ def plot_overlap(diagnostics: Diagnostics) -> Figure:
     ):
         _draw_shares(axes, values, edges, sign, color=colour, label=label)
     axes.axhline(0, color=GREY, linewidth=0.8)
-    for edge in (own for own in (0.03, 0.97) if low < own < high):
+    for edge in (limit for limit in (0.03, 0.97) if low < limit < high):
         axes.axvline(edge, color=GREY, linestyle=":")
     axes.set_xlabel(f"held-out propensity for arm {diagnostics.overlap.index[0]}")
     figure.legend(frameon=False, loc="outside upper right", ncols=2)
@@ -155,7 +141,7 @@ def plot_fit(diagnostics: Diagnostics) -> Figure:
     }
     for axes, (name, (predicted, observed)) in zip(panels, series.items(), strict=True):
         tenths = np.array_split(np.argsort(predicted), 10)
-        x, y = ([values[own].mean() for own in tenths] for values in (predicted, observed))
+        x, y = ([values[tenth].mean() for tenth in tenths] for values in (predicted, observed))
         axes.axline((x[0], x[0]), slope=1, color=GREY, linewidth=0.8)
         axes.scatter(x, y, color=BLUE)
         axes.set(xlabel=f"predicted {name}", ylabel="observed")
@@ -197,4 +183,55 @@ def plot_information(table: pd.DataFrame) -> Figure:
             row.phrase, (row.before, row.after), offset, textcoords="offset points", ha="center"
         )
     axes.set(xlabel="information about the arm before matching", ylabel="after matching")
+    return literal(figure)
+
+
+def plot_curves(curves: pd.DataFrame, treatment: str, time: str, label: str) -> Figure:
+    """The first column of `curves`, which are by arm and time."""
+    figure, (axes,) = canvas(n_rows=12)
+    colours = [ORANGE, BLUE, *colormaps["tab20"](np.r_[4:20:2, 1:20:2])]
+    for (arm, curve), colour in zip(curves.groupby("arm", sort=False), colours, strict=False):
+        times = curve.index.get_level_values("time")
+        axes.step(times, curve.iloc[:, 0], where="post", color=colour, label=f"{treatment} = {arm}")
+        axes.fill_between(times, curve.ci_low, curve.ci_high, step="post", color=colour, **BAND)
+    axes.set(xlabel=time, ylabel=label, xlim=(0, times.max()))
+    axes.legend(frameon=False)
+    return literal(figure)
+
+
+def plot_dose_response(
+    curve: pd.DataFrame, compared: list[float], treatment: str, outcome: str, level: float
+) -> Figure:
+    figure, (axes,) = canvas(n_rows=12)
+    doses, shown = curve.index, curve.where(curve.supported)
+    axes.plot(doses, shown["mean"], color=BLUE, label=f"adjusted, with {100 * level:g}% band")
+    axes.fill_between(doses, shown.ci_low, shown.ci_high, color=BLUE, **BAND)
+    axes.plot(doses, curve.unadjusted, color=GREY, linestyle="--", label="unadjusted")
+    axes.scatter(compared, shown["mean"][compared], color=BLUE, zorder=3, label="doses compared")
+    if not curve.supported.all():
+        span = {"transform": axes.get_xaxis_transform(), "where": ~curve.supported}
+        axes.fill_between(doses, 0, 1, color=ORANGE, label="no support", **span, **BAND)
+    axes.set(xlabel=treatment, ylabel=f"mean {outcome}")
+    axes.legend(frameon=False)
+    return literal(figure)
+
+
+def plot_support(support: pd.DataFrame, limit: float, treatment: str) -> Figure:
+    figure, (rows, lacking) = canvas(2, 8)
+    rows.plot(support.index, support.rows, color=GREY, label="rows")
+    rows.plot(support.index, support.effective_size, color=BLUE, label="effective size")
+    rows.set(xlabel=treatment, ylabel="rows near the dose", ylim=(0, None))
+    rows.legend(frameon=False)
+    lacking.plot(support.index, support.ruled_out, color=BLUE)
+    lacking.axhline(limit, color=ORANGE, linestyle=":")
+    lacking.set(xlabel=treatment, ylabel="share for whom it is ruled out", ylim=(-0.02, 1))
+    return literal(figure)
+
+
+def plot_arm_means(means: pd.DataFrame, treatment: str, outcome: str, level: float) -> Figure:
+    figure, (axes,) = canvas(n_rows=len(means) + 1)
+    y = name_rows(axes, [f"{treatment} = {arm}" for arm in means.index])
+    axes.hlines(y, means.ci_low, means.ci_high, color=BLUE)
+    axes.scatter(means.effect, y, color=BLUE)
+    axes.set_xlabel(f"mean {outcome}, with {100 * level:g}% interval")
     return literal(figure)

@@ -15,7 +15,6 @@ from markupsafe import Markup
 from dowhy_text.arrays import presence
 from dowhy_text.estimation.contrast import Contrast
 from dowhy_text.options import check_integer
-from dowhy_text.results.adjustment import WEIGHTING, adjustment_by_channel
 from dowhy_text.results.passages import passages, span_shades
 from dowhy_text.results.phrase_tables import (
     MIN_DOCUMENTS,
@@ -38,6 +37,7 @@ CONSISTENT = 0.4  # the share of folds that must use a phrase for summaries to n
 MOST_FOLDS = 0.5  # a phrase that no more of them use needs evidence of its own to be listed
 NEGLIGIBLE = 0.05  # of the top phrase's importance
 LARGEST_SHARE = 2.0  # beyond it the channels all but cancel, and amounts say more than shares
+WEIGHTING = "weighting and the rest"
 BLACKED_OUT = "███"  # in place of an excluded word
 
 
@@ -148,7 +148,9 @@ class Rationale:
         """What summaries show: `top(k)` without the negligible, indexed by the phrases' keys."""
         table = self._nameable
         shown = table.importance >= NEGLIGIBLE * self._table.importance.max()
-        shown &= (table.documents >= MIN_DOCUMENTS) & (table.folds >= CONSISTENT * consistent)
+        shown &= (table.documents >= MIN_DOCUMENTS) & (
+            table.folds >= (CONSISTENT if consistent else 0)
+        )
         shown |= table.channel == "included"
         return in_proportion(table[shown], self.channels.adjustment.drop(WEIGHTING), k)
 
@@ -178,7 +180,10 @@ class Rationale:
         channel that pulls against the rest has a negative share. The last row is what the
         estimate adds to the outcome model: weights or matches, and any extrapolation.
         """
-        parts = adjustment_by_channel(self._contrast)
+        contrast, sources = self._contrast, self._fit.predictions.contributions
+        parts = pd.DataFrame(sources).T.rename_axis("channel") @ contrast.unadjusted_coefficients
+        parts[parts.abs() < 1e-9 * contrast.sample.y.std()] = 0
+        parts[WEIGHTING] = contrast.unadjusted.value - contrast.inference.value - parts.sum()
         # Adding zero turns a negative zero, which would print with its sign, into a plain one.
         return pd.DataFrame({"adjustment": parts, "share": parts / (parts.sum() or 1) + 0.0})
 
@@ -248,12 +253,12 @@ class Rationale:
             ("document", f"The whole document ({part['document']}), most visibly"),
             ("context", f"Words in context ({part['document']}; each carries its window)"),
         ):
-            if len(own := notable[notable.channel == channel]):
-                lines.append(f"{heading}: {', '.join(own.phrase.head(k))}")
+            if len(rows := notable[notable.channel == channel]):
+                lines.append(f"{heading}: {', '.join(rows.phrase.head(k))}")
         if notable.empty:
             lines.append("No phrase in the text was consistently related to the outcome.")
-        if len(own := notable[notable.channel == "included"]):
-            lines.append(f"Included in every fold: {', '.join(own.phrase)}")
+        if len(rows := notable[notable.channel == "included"]):
+            lines.append(f"Included in every fold: {', '.join(rows.phrase)}")
         if len(self.set_aside):
             lines.append(f"Set aside as instruments: {', '.join(self.set_aside.phrase.head(k))}")
         return "\n".join(lines)

@@ -3,33 +3,26 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from dowhy_text.estimation.contrast import Contrast
-from dowhy_text.estimation.dose_contrast import DoseContrast
 from dowhy_text.estimation.matching import Matching
-from dowhy_text.estimation.scoring import score_in_words
 from dowhy_text.files import write_atomically
 from dowhy_text.inputs.documents import as_list
-from dowhy_text.inputs.incomplete import recorded
 from dowhy_text.options import check_number
+from dowhy_text.results import prose
 from dowhy_text.results.benchmark import as_strong_as
 from dowhy_text.results.diagnostics import Diagnostics
-from dowhy_text.results.dose_diagnostics import DoseDiagnostics
 from dowhy_text.results.matches import Matches
-from dowhy_text.results.provenance import provenance
 from dowhy_text.results.rationale import Rationale
 from dowhy_text.results.scales import Scales
 from dowhy_text.stats.scores import Inference
 from dowhy_text.stats.sensitivity import Confounder, Sensitivity, omitted_variable_bounds
-from dowhy_text.storage.fitted_model import FittedModel
-from dowhy_text.storage.tables import StoredFrame
+from dowhy_text.storage.fitted_model import FittedModel, StoredFrame
 
 SAVED_PHRASES = 200
 
@@ -40,15 +33,32 @@ class Result(Scales):
 
     @cached_property
     def rationale(self) -> Rationale:
+        """Which words were adjusted for.
+
+        Returns
+        -------
+        Rationale
+        """
         return Rationale(self.contrast)
 
     @cached_property
     def diagnostics(self) -> Diagnostics:
-        kind = DoseDiagnostics if self.contrast.fit.study.dosed else Diagnostics
-        return kind(self.contrast, self.rationale)
+        """Whether the adjustment worked: overlap, balance, Table 1 and the models' fit.
+
+        Returns
+        -------
+        Diagnostics
+        """
+        return self.contrast.fit.study.design.diagnostics(self.contrast, self.rationale)
 
     @cached_property
     def matches(self) -> Matches:
+        """The rows that CTAM matched, for a reviewer to read.
+
+        Returns
+        -------
+        Matches
+        """
         matching = self.contrast.fit.scorings.get("matching", [None])[0]
         if not isinstance(matching, Matching):
             raise AttributeError("Only CTAM makes matches. Use method_name='backdoor.ctam'.")
@@ -56,92 +66,97 @@ class Result(Scales):
 
     @property
     def inference(self) -> Inference:
-        """The estimate, with the error that the user asked for."""
+        """The effect with its error, which is the bootstrap's if that was asked for.
+
+        Returns
+        -------
+        Inference
+            It has `value`, `std_error`, `p_value` and `interval(level)`.
+        """
         return self.contrast.inference
 
     @property
     def p_value(self) -> float:
+        """The two-sided p-value of no effect.
+
+        Returns
+        -------
+        float
+        """
         return self.inference.p_value
 
     @property
     def summary(self) -> pd.DataFrame:
+        """The estimate as a frame.
+
+        Returns
+        -------
+        pandas.DataFrame
+            One row, with `effect`, `std_error`, `ci_low`, `ci_high` and `p_value`.
+        """
         return pd.DataFrame([self.inference.row() | {"p_value": self.p_value}], [self.estimand])
 
     @property
     def estimand(self) -> str:
-        return self.contrast.estimand.name + " within the caliper" * bool(
-            self.contrast.left_out.any()
-        )
+        """Whom the effect is about.
+
+        Returns
+        -------
+        str
+            Such as "ATE", "ATT" or "ATO".
+        """
+        name = self.contrast.estimand.name
+        return f"{name} within the caliper" if self.contrast.left_out.any() else name
 
     @property
     def title(self) -> str:
-        study = self.contrast.fit.study
-        treated, control = self.contrast.labels
-        return (
-            f"Effect of {study.arms.name} = {treated}, against {control}, on {study.outcome_name}"
-        )
+        """What was compared, on which outcome.
 
-    @property
-    def _is_risk(self) -> bool:
-        return self._curves is None and self._levels is not None and np.ptp(self._levels) == 1
-
-    @property
-    def scale(self) -> str:
-        """What kind of difference `value` is, in words."""
-        if self._curves is not None:
-            return f"difference in restricted mean survival, up to {self._curves.outcome.horizon:g}"
-        return "risk difference" if self._is_risk else "difference in means"
+        Returns
+        -------
+        str
+        """
+        study, (treated, control) = self.contrast.fit.study, self.contrast.labels
+        compared = f"{study.arms.name} = {treated}, against {control}"
+        return f"Effect of {compared}, on {study.outcome_name}"
 
     def headline(self) -> str:
-        inference = self.inference
-        if self.contrast.obstacle:
+        """State the effect, its interval and its p-value in one line.
+
+        Returns
+        -------
+        str
+        """
+        if self.contrast.violation:
             return f"{self.estimand}: not identified"
-        low, high = inference.interval(self.level)
+        inference, (low, high) = self.inference, self.inference.interval()
         p_value = "< 0.001" if self.p_value < 0.001 else f"= {self.p_value:.3f}"
         return (
-            f"{self.estimand}: {inference.value:.4g} ({100 * self.level:g}% interval {low:.4g} to "
-            f"{high:.4g}; standard error {inference.std_error:.3g}; p {p_value})"
+            f"{self.estimand}: {inference.value:.4g} ({100 * inference.level:g}% interval "
+            f"{low:.4g} to {high:.4g}; standard error {inference.std_error:.3g}; p {p_value})"
         )
 
     def design(self) -> dict[str, str]:
-        """How the estimate was made."""
-        fit, study = self.contrast.fit, self.contrast.fit.study
-        method, score = fit.method, score_in_words(self.contrast.score_name)
-        chosen = study.for_rows(self.contrast.estimand.compared(study.sample) > 0)
-        facts = {
-            "Scale": self.scale,
-            "Method": f"{method.title}, {score}, "
-            f"{len(fit.repeats[0].trained)} folds"
-            + f", {len(fit.repeats)} repeats"
-            * (len(fit.repeats) > 1),
-            "Rows": f"{chosen.sum():,} of " * (not chosen.all())
-            + f"{len(study.confounders):,}"
-            + ("" if study.groups is None else f" in {study.groups.max() + 1:,} groups")
-            + f", read together as {len(study.sample):,} subjects" * (study.subjects is not None),
-            **self._outcome_facts(),
-            "Weights": "sample_weight" * bool(np.ptp(study.sample.weights)),
-            "Text": ", ".join(map(str, study.schema.text)),
-            "Read": method.what_is_read() if study.schema.text else "",
-            "Table": ", ".join(str(column.name) for column in study.schema.table.columns),
-            "Models": ", ".join(dict.fromkeys(n for t in fit.trained for n in t.choices.learners)),
-            "Constant, so unused": ", ".join(
-                str(c) for c in study.confounders if c not in study.schema.columns
-            ),
-            "Columns set aside as instruments": ", ".join(self.rationale.columns_set_aside),
-            "Excluded": str(method.exclusions() or ""),
-            **provenance(fit),
-        }
-        return {name: fact for name, fact in facts.items() if fact}
+        """List how the estimate was made.
+
+        Returns
+        -------
+        dict of str to str
+            The method, the rows, the columns, the seed and the versions, as the summary has them.
+        """
+        return prose.facts_of(self)
+
+    def explanation(self) -> str:
+        """Put the estimate in plain sentences.
+
+        Returns
+        -------
+        str
+        """
+        return self.headline() if self.contrast.violation else prose.explanation_of(self)
 
     def __str__(self) -> str:
-        lines = [f"*** {self.title} ***", self.headline()]
-        lines += [f"Unadjusted difference: {self.contrast.unadjusted.value:.4g}"]
-        lines += [*self._scale_lines(), ""]
-        lines += [f"{name}: {fact}" for name, fact in self.design().items()]
-        lines += [self.rationale.summary(), repr(self.diagnostics)]
-        lines += filter(None, [self.diagnostics.phrase_summary()])
-        lines += [f"! {concern}" for concern in self.diagnostics.concerns()]
-        return "\n".join(lines)
+        return prose.summary_of(self)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.headline()}>"
@@ -151,51 +166,21 @@ class Result(Scales):
 
         return render_card(self)
 
-    def explanation(self) -> str:
-        """The estimate in plain sentences."""
-        study, inference = self.contrast.fit.study, self.inference
-        if self.contrast.obstacle:
-            return self.headline()
-        treated, control = self.contrast.labels
-        low, high = inference.interval(self.level)
-        direction = "lower" if inference.value < 0 else "higher"
-        subject, size, unit = study.outcome_name, 1, ""
-        if self._is_risk:
-            subject = f"the risk of {subject} = {recorded(study.sample).y.max():g}"
-            size, unit = 100, " percentage points"
-        if self._curves is not None:
-            outcome = self._curves.outcome
-            subject = (
-                f"the time without the event ({outcome.event_name}), up to {outcome.horizon:g},"
-            )
-        return " ".join(
-            [
-                f"With {study.arms.name} = {treated} and not {control}, {subject} is on "
-                f"average {size * abs(inference.value):.3g}{unit} {direction} "
-                f"({self.estimand}; {100 * self.level:g}% interval "
-                f"{size * low:.3g} to {size * high:.3g}"
-                f"{', which includes no effect' * (low <= 0 <= high)}).",
-                f"Before adjustment the {'doses' if study.dosed else 'arms'} differed by "
-                f"{size * self.contrast.unadjusted.value:.3g}{unit}.",
-                "This is a causal effect only if all that drives both is in the adjusted columns.",
-            ]
-        )
-
     def sensitivity(
         self,
         outcome_share: float = 0.05,
         treatment_share: float = 0.05,
         level: float | None = None,
         *,
-        benchmark: Any = None,
+        benchmark: Hashable | Sequence[Hashable] = None,
     ) -> Sensitivity:
-        """Bounds on the effect under an unobserved confounder that explains these shares of what
-        is left of the outcome and of the treatment (more exactly, of its Riesz representer).
+        """Bound the effect under a confounder that was never recorded.
 
         Parameters
         ----------
-        outcome_share, treatment_share : float
-            From 0 to below 1. Shares of zero give back the estimate's interval.
+        outcome_share, treatment_share : float, default 0.05
+            What it explains of what is left of the outcome, and of the treatment (more exactly,
+            of its Riesz representer). Shares of zero give back the estimate's interval.
         level : float, optional
             Of the interval around the bounds; by default the estimate's `confidence_level`.
         benchmark : str or list, optional
@@ -205,36 +190,56 @@ class Result(Scales):
         Returns
         -------
         Sensitivity
+
+        Examples
+        --------
+        >>> low, high = estimate.sensitivity(0.1, 0.1).bounds
+        >>> low < estimate.value < high
+        True
         """
         contrast = self.contrast
-        if contrast.obstacle:
-            raise ValueError(
-                f"The effect is not identified, so it has no bounds: {contrast.obstacle}."
-            )
-        level = self.level if level is None else level
+        if contrast.violation:
+            reason = contrast.violation.reason
+            raise ValueError(f"The effect is not identified, so it has no bounds: {reason}.")
+        level = contrast.level if level is None else level
         check_number("level", level, positive=True, below=1)
         confounder = Confounder(outcome_share, treatment_share)
         if names := as_list(benchmark):
             confounder = as_strong_as(contrast, names)
-        estimate, influence = replace(self.inference, level=level), contrast.score.influence
-        return omitted_variable_bounds(
-            estimate,
-            influence,
+        evidence = (
+            contrast.score.influence,
             *contrast.sensitivity_moments,
             contrast.fit.study.groups,
-            confounder,
         )
+        return omitted_variable_bounds(replace(self.inference, level=level), *evidence, confounder)
 
     def report(
         self,
         path: str | os.PathLike[str] | None = None,
         *,
-        refutations: Iterable[Any] = (),
+        refutations: Iterable[object] = (),
         documents: int = 0,
     ) -> str:
-        """One self-contained HTML page, also written to `path` if given.
+        """Make one self-contained HTML page of the estimate, its rationale and its diagnostics.
 
-        It names phrases, but holds whole documents only if `documents` asks for some.
+        Parameters
+        ----------
+        path : str or path, optional
+            Where to write it.
+        refutations : list, optional
+            Results of `refute_estimate`, to show with it.
+        documents : int, default 0
+            How many whole documents to show. Without any, the page only names phrases.
+
+        Returns
+        -------
+        str
+            The page.
+
+        Examples
+        --------
+        >>> "Table 1" in estimate.report()
+        True
         """
         from dowhy_text.results.page import render_page
 
@@ -245,17 +250,34 @@ class Result(Scales):
 
     @property
     def model(self) -> FittedModel:
-        """The fitted model, without the data."""
-        fit, contrast = self.contrast.fit, self.contrast
-        top = self.rationale.shareable(SAVED_PHRASES)
-        phrases = {str(name): column.tolist() for name, column in top.items()}
-        facts = self.design() | {"Estimand": self.estimand, "Title": self.title}
-        shifts = None if fit.extrapolation is None else fit.extrapolation.shifts
-        doses = contrast.doses if isinstance(contrast, DoseContrast) else None
-        frames = {name: StoredFrame.of(frame) for name, frame in self._tables().items()}
-        found = self.inference, contrast.obstacle, facts, phrases, shifts, doses, frames
-        return FittedModel(fit.study.schema, fit.study.arms, contrast.pair, fit.models, *found)
+        """The fitted model, without the data.
+
+        Returns
+        -------
+        FittedModel
+        """
+        fit, contrast, violation = self.contrast.fit, self.contrast, self.contrast.violation
+        names = self._measures.table_names if contrast.members.any() else []
+        return FittedModel(
+            fit.study.schema,
+            fit.study.arms,
+            contrast.pair,
+            fit.models,
+            self.inference,
+            f"{violation.reason}. {violation.advice()}" if violation else None,
+            self.design() | {"Estimand": self.estimand, "Title": self.title},
+            self.rationale.shareable(SAVED_PHRASES).to_dict("list"),
+            None if fit.extrapolation is None else fit.extrapolation.shifts,
+            contrast.compared_values,
+            {name: StoredFrame.of(getattr(self._measures, name)) for name in names},
+        )
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the fitted model to one file, for `dowhy_text.load`."""
+        """Write the fitted model to one file, for `dowhy_text.load`.
+
+        Parameters
+        ----------
+        path : str or path
+            The file holds no document.
+        """
         self.model.save(path)

@@ -10,7 +10,7 @@ import pandas as pd
 from dowhy_text.arrays import Array, presence
 from dowhy_text.channels.numbers import quantity_values
 from dowhy_text.estimation.study import Study
-from dowhy_text.inputs.incomplete import Survival, recorded, seen_rows
+from dowhy_text.inputs.sample import Sample
 from dowhy_text.inputs.table import MIN_LEVEL_ROWS, Number, labels_of
 from dowhy_text.stats.balance import bessel_factor, standardised_differences
 from dowhy_text.text.keys import is_number
@@ -94,29 +94,19 @@ def table_one(study: Study, keys: Sequence[str], before: Array, after: Array) ->
     """`before` and `after` are rows x 2: the weights in the treated arm, and in the control."""
     found = [*_of_table(study), *_of_text(study, keys)]
     rows = [_row(statistic, values, before, after) for _, statistic, values in found]
-    return pd.DataFrame(rows, pd.Index([own[0] for own in found], name="characteristic"), COLUMNS)
+    return pd.DataFrame(rows, pd.Index([item[0] for item in found], name="characteristic"), COLUMNS)
 
 
-def outcomes_by_arm(study: Study, arms: pd.Index, before: Array, after: Array) -> pd.DataFrame:
-    """The observed outcomes. An event is the higher of a binary outcome's two values; under
-    censoring, a risk is Kaplan and Meier's."""
-    outcome, seen, inside = study.sample.outcome, seen_rows(study.sample), before > 0
-    columns = {"rows": inside.sum(axis=0)}
-    if isinstance(outcome, Survival):
-        counted = {"events": outcome.ended, "censored": outcome.censored}
-        columns |= {name: inside[rows].sum(axis=0) for name, rows in counted.items()}
-        for name, weights in (("risk", before), ("weighted_risk", after)):
-            curves = [outcome.kaplan_meier(np.zeros(len(own), int), own) for own in weights.T]
-            columns[name] = 1 - np.vstack(curves)[:, -1]
-        return pd.DataFrame(columns, arms)
-    if not seen.all():
-        columns["missing"] = inside[~seen].sum(axis=0)
-    sample, inside, before, after = recorded(study.sample), inside[seen], before[seen], after[seen]
-    y = sample.y
-    if sample.outcome.binary:
-        event = 1.0 * (y == y.max())
-        risks = [_mean_and_sd(event, weights)[0] for weights in (before, after)]
-        columns |= {"events": inside[event > 0].sum(axis=0), "risk": risks[0]}
-        return pd.DataFrame(columns | {"weighted_risk": risks[1]}, arms)
-    columns["mean"], columns["sd"] = _mean_and_sd(y, before)
-    return pd.DataFrame(columns | {"weighted_mean": _mean_and_sd(y, after)[0]}, arms)
+def observed_outcomes(sample: Sample, before: Array, after: Array) -> dict[str, Array]:
+    """Columns with a value for each arm. An event is the higher of a binary outcome's values."""
+    seen, y = sample.outcome.observed()
+    columns = {} if seen.all() else {"missing": (before[~seen] > 0).sum(axis=0)}
+    before, after = before[seen], after[seen]
+    if len(np.unique(y)) != 2:
+        columns["mean"], columns["sd"] = _mean_and_sd(y, before)
+        return columns | {"weighted_mean": _mean_and_sd(y, after)[0]}
+    event = y == y.max()
+    columns["events"] = (before[event] > 0).sum(axis=0)
+    for name, weights in (("risk", before), ("weighted_risk", after)):
+        columns[name] = _mean_and_sd(event.astype(float), weights)[0]
+    return columns

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from dowhy_text.arrays import Array, Sparse, presence, tally
 from dowhy_text.inputs.sample import Sample
-from dowhy_text.text.corpus import Corpus
+from dowhy_text.text.corpus import Corpus, per_corpus
 from dowhy_text.text.tokens import UNSPACED
 
 # A candidate costs the log of its rank by frequency, as frequent ones can do the most confounding,
@@ -22,7 +22,9 @@ CHARACTER_COST = 0.1  # in a script without spaces a character is part of a word
 LETTER_DISCOUNT = 0.01  # of words that always come together, the longest usually says the most
 
 
+@per_corpus
 def _of_one_group(corpus: Corpus) -> Array:
+    """By candidate: whether it recurs only within one group, and so may not be chosen."""
     phrases, members = corpus.phrases.present, corpus.families.members
     if not corpus.has_groups:
         return np.zeros(phrases.shape[1] + members.shape[0], bool)
@@ -71,13 +73,8 @@ class Candidates:
             rows = np.rint(frequency[kind]).astype(int)
             ranks = np.cumsum(np.bincount(rows)[::-1])[::-1]
             cost[kind] += np.log(ranks + COMMONEST)[rows]
-        cost[self.of_one_group] = np.inf
+        cost[_of_one_group(corpus)] = np.inf
         return cost
-
-    @property
-    def of_one_group(self) -> Array:
-        """By candidate: whether it recurs only within one group, and so may not be chosen."""
-        return self.corpus.once("one group's candidates", partial(_of_one_group, self.corpus))
 
     def totals(self, values: Array) -> Array:
         """Sums of row values for every candidate. For a family these count a row once a word."""

@@ -84,11 +84,11 @@ class _Mentions:
         usable = np.flatnonzero((sizes >= MIN_ROWS) & (sizes <= held - MIN_ROWS))
         gains, rows = np.full(len(sizes), -np.inf), rows[:, usable]
         equations = self.model.equations
-        pull = sum(
+        score = sum(
             e.standard @ (rise / e.scale) for e, rise in zip(equations, self.rise, strict=True)
         )
         found = sum(equation.gain(rows) for equation in equations)
-        gains[usable] = np.where(direction * (rows.T @ pull) > 0, found, -np.inf)
+        gains[usable] = np.where(direction * (rows.T @ score) > 0, found, -np.inf)
         return gains
 
 
@@ -121,9 +121,9 @@ def _ender(mentions: _Mentions, setting: str, prefix: str) -> str | None:
     inside = mentions.by_row @ corpus.scopes.holds(setting, mentions.positions) > 0
     ended = presence(mentions.by_row @ tally(owners, words, (n, len(corpus.words))))[inside]
     rise, outcome = mentions.rise[0][0], mentions.model.outcome.standard[inside, 0]
-    pull = ended.T @ (outcome - outcome.mean()) * np.sign(rise) * (1 if prefix else -1)
+    score = ended.T @ (outcome - outcome.mean()) * np.sign(rise) * (1 if prefix else -1)
     sizes = ended.sum(axis=0)
-    z = pull / np.sqrt(sizes * (1 - sizes / len(outcome)) + 1)
+    z = score / np.sqrt(sizes * (1 - sizes / len(outcome)) + 1)
     z[corpus.one_groups_words | (sizes < 2)] = 0  # a model holds its cues in clear text
     return corpus.words[z.argmax()] if z.max() > 2 else None
 
@@ -134,5 +134,5 @@ def _best_exception(search: Search, name: str) -> Search | None:
         (search.with_exceptions(name, f"{ending}|{setting}"), cost)
         for setting, cost in _hopeful(_Mentions(search, name))
     ]
-    best, cost = min(trials, key=lambda own: _loss(own[0]) + own[1], default=(search, 0))
+    best, cost = min(trials, key=lambda trial: _loss(trial[0]) + trial[1], default=(search, 0))
     return best if _loss(best) + cost < _loss(search) else None

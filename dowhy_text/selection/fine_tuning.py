@@ -67,7 +67,7 @@ def fine_tune(selector: Selectors, rng: np.random.Generator) -> tuple[SpanGates,
     network = tuned_network(corpus, {}).to(device)
     _add_dropout(network, device, rng)
     words = network.get_input_embeddings().weight
-    layers = {name: own for name, own in network.named_parameters() if own is not words}
+    layers = {name: weight for name, weight in network.named_parameters() if weight is not words}
     trained = nn.ModuleList([selector, nn.ParameterList(layers.values())])
 
     size = int(min(MAX_SPANS, BATCH_ROWS * n_spans.mean()))
@@ -75,8 +75,8 @@ def fine_tune(selector: Selectors, rng: np.random.Generator) -> tuple[SpanGates,
     optimiser = Adam(*selector.groups(HEAD_RATE_SHARE), Group(layers.values(), RATE))
     paces = (_rate(step, n_steps) for step in count())
 
-    def states(own: Array) -> Tensor:
-        windows = corpus.spans.windows(documents[own])
+    def states(batch: Array) -> Tensor:
+        windows = corpus.spans.windows(documents[batch])
         return selector.standard(pooled(network, corpus.reading, windows, device))
 
     def epochs() -> Iterator[None]:
@@ -84,15 +84,17 @@ def fine_tune(selector: Selectors, rng: np.random.Generator) -> tuple[SpanGates,
             # Documents of like length go together, as padding would double the work.
             order = rows[np.argsort(n_pieces[rows] * rng.uniform(0.85, 1.15, len(rows)))]
             batches = in_batches(corpus, documents[order], size)
-            for own in (order[batches[k]] for k in rng.permutation(len(batches))):
-                optimiser.descend(selector.loss(own, states(own)) / BATCH_ROWS, next(paces), 1.0)
+            for batch in (order[batches[k]] for k in rng.permutation(len(batches))):
+                optimiser.descend(
+                    selector.loss(batch, states(batch)) / BATCH_ROWS, next(paces), 1.0
+                )
             yield
 
     parts = [held_out[at] for at in in_batches(corpus, documents[held_out])]
 
     @torch.no_grad()
     def held_out_scores() -> Tensor:
-        return torch.cat([selector.scores(own, states(own))[0][:, 0] for own in parts])
+        return torch.cat([selector.scores(batch, states(batch))[0][:, 0] for batch in parts])
 
     def held_out_error() -> Tensor:
         """At the best slope and level, since the stack refits those."""
@@ -101,11 +103,11 @@ def fine_tune(selector: Selectors, rng: np.random.Generator) -> tuple[SpanGates,
         moments = both.cov(correction=0, aweights=selector.held_out[at, 0])
         return -moments[0, 1] / (moments[0, 0] + 1e-9).sqrt()
 
-    start = [own.detach().clone() for own in trained.parameters()]
+    start = [weight.detach().clone() for weight in trained.parameters()]
     train(trained, epochs(), held_out_error, PATIENCE, keep_start=True)
-    for own, before in zip(trained.parameters(), start, strict=True):
-        own.data.lerp_(before, 1 - KEPT)
+    for weight, before in zip(trained.parameters(), start, strict=True):
+        weight.data.lerp_(before, 1 - KEPT)
     scores = np.full(len(documents), np.nan)
     scores[held_out] = to_array(held_out_scores())
-    weights = {name: own.detach().half().cpu().numpy() for name, own in layers.items()}
+    weights = {name: weight.detach().half().cpu().numpy() for name, weight in layers.items()}
     return selector.channel(weights), scores

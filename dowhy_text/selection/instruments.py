@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from dowhy_text.channels.design import Role
+from dowhy_text.channels.design_matrix import Role
 from dowhy_text.selection.joint_model import Equation, JointModel
 
 AFFORDABLE = 3.0  # times the variance without them: the standard error rises by three quarters
@@ -30,25 +30,29 @@ def _weight_variance(model: JointModel) -> float:
 
 
 def _z_squared(equation: Equation, columns: set[str]) -> float:
-    own = [term for term in equation.terms if columns.intersection(term)]
-    return 2 * equation.support(own) - 2 * (len(own) - 1)
+    terms = [term for term in equation.terms if columns.intersection(term)]
+    return 2 * equation.support(terms) - 2 * (len(terms) - 1)
 
 
 def _independent_rows(model: JointModel) -> float:
     return len(model.sample) / model.treatment.repeats.max(initial=1)
 
 
-def suspect_columns(model: JointModel, doubt_table: bool) -> list[str]:
+def suspect_columns(model: JointModel, table_has_instruments: bool) -> list[str]:
     """The required columns that, each by itself, go far towards fixing the treatment."""
     design, limit = model.design, STRONG * _independent_rows(model)
     names = [name for name in design.named(Role.REQUIRED) if not design.columns[name].pinned]
-    names = [name for name in names if doubt_table or design.columns[name].channel != "table"]
+    names = [
+        name for name in names if table_has_instruments or design.columns[name].channel != "table"
+    ]
     return [name for name in names if _z_squared(model.treatment, design.with_curves(name)) > limit]
 
 
 def without(model: JointModel, names: list[str]) -> JointModel:
     """The model without some columns and their curves."""
-    return model.without_columns({own for name in names for own in model.design.with_curves(name)})
+    return model.without_columns(
+        {column for name in names for column in model.design.with_curves(name)}
+    )
 
 
 def find_instruments(model: JointModel, candidates: list[str]) -> list[str]:

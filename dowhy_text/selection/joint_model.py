@@ -10,9 +10,9 @@ import numpy as np
 from scipy.linalg import lapack
 
 from dowhy_text.arrays import Array
-from dowhy_text.channels.design import Column, Design, Role, Term
+from dowhy_text.channels.design_matrix import Column, DesignMatrix, Role, Term
 from dowhy_text.inputs.sample import OUTLIER, Sample
-from dowhy_text.stats.regression import best_ridge, own_influence, repetition, surprise
+from dowhy_text.stats.regression import best_ridge, repetition, score_test_nats, self_influence
 
 JITTER = 0.02  # a ridge of a fiftieth of a row, which only keeps copied columns solvable
 MIN_NOVELTY = 0.002  # of a candidate's size: rounding makes less than this look like evidence
@@ -59,10 +59,10 @@ class Ridge:
     def expand(self, coef: Array) -> Array:
         return self.blocks.features @ coef.astype(np.float32)
 
-    def own_pull(self, residual: Array, units: Array) -> Array:
+    def self_influence(self, residual: Array, units: Array) -> Array:
         """How far each row's own unit moved its fitted value."""
         whitened, weights = self.expand(self._whitener), self.blocks.weights
-        return own_influence(whitened, weights * residual, weights, units)
+        return self_influence(whitened, weights * residual, weights, units)
 
 
 @dataclass(frozen=True)
@@ -134,10 +134,10 @@ class Equation:
         # Where a candidate's rows are noisier than the rest, judge it by their noise.
         noise = (noise - totals**2 / np.maximum(novel, 1)[:, None]) / np.maximum(size, 1)[:, None]
         variance = np.maximum(novel, 0.5 + MIN_NOVELTY * size)[:, None] * np.maximum(noise, 1)
-        return surprise(totals, variance, self.skew).sum(axis=1)
+        return score_test_nats(totals, variance, self.skew).sum(axis=1)
 
     @cached_property
-    def _own_class(self) -> tuple[Array, Array, Array]:
+    def _observed_class(self) -> tuple[Array, Array, Array]:
         """How a row's own class moves with each target, its fitted chance, and a floor for that."""
         assert self.indicators is not None
         in_first = 1 - self.indicators.sum(axis=1, keepdims=True)
@@ -150,7 +150,7 @@ class Equation:
         if self.indicators is None or not slope.size:
             slope = slope / self.scale
             return (slope * (self.standard + (now - 0.5) * slope)).sum(axis=1)
-        signs, chance, floor = self._own_class
+        signs, chance, floor = self._observed_class
         step = (signs * slope).sum(axis=1)
         on, off = (np.clip(chance + (end - now[:, 0]) * step, floor, 1) for end in (1, 0))
         return np.log(on / off) / self.repeats.mean()
@@ -170,7 +170,7 @@ class JointModel:
     """
 
     sample: Sample
-    design: Design
+    design: DesignMatrix
     terms: tuple[Term, ...]
     arms: tuple[str, ...]  # the indicators of all arms but the first
     units: Array | None  # numbered from 0; None if each row is its own
@@ -178,13 +178,13 @@ class JointModel:
     ridge: Ridge | None = None
 
     @classmethod
-    def start(cls, sample: Sample, design: Design) -> JointModel:
+    def start(cls, sample: Sample, design: DesignMatrix) -> JointModel:
         """The arms and the required columns."""
         arms = {
             f"arm/{arm}": Column(sample.indicators[:, arm], "arm", Role.ARM)
             for arm in range(1, sample.n_arms)
         }
-        design = Design(len(sample), arms) | design
+        design = DesignMatrix(len(sample), arms) | design
         terms = ((), *((name,) for name in design.named(Role.ARM, Role.REQUIRED, Role.LEVEL)))
         units, codes = np.unique(sample.units, return_inverse=True)
         parts = [design[name] for name in design.named(Role.RIDGE)]
@@ -199,7 +199,7 @@ class JointModel:
     def with_term(self, term: Term) -> JointModel:
         return replace(self, terms=(*self.terms, term))
 
-    def with_columns(self, design: Design) -> JointModel:
+    def with_columns(self, design: DesignMatrix) -> JointModel:
         """With new columns, or new values for old ones."""
         return replace(self, design=self.design | design)
 
@@ -226,11 +226,11 @@ class JointModel:
 
         def equation(at: list[int], of: list[int], classes: bool) -> Equation:
             covariance = np.linalg.inv(moments[np.ix_(at, at)] + JITTER * np.eye(len(at)))
-            coef, own = covariance @ moments[np.ix_(at, of)], matrix[:, at]
-            residual = unexplained = both[:, of] - own @ coef
+            coef, columns = covariance @ moments[np.ix_(at, of)], matrix[:, at]
+            residual = unexplained = both[:, of] - columns @ coef
             if ridge is not None:
                 residual = unexplained - ridge.expand(ridge_coef[:, of] - ridge_coef[:, at] @ coef)
-            fitted = [self.terms[j] for j in at], own, coef, covariance, unexplained, residual
+            fitted = [self.terms[j] for j in at], columns, coef, covariance, unexplained, residual
             return Equation(*fitted, weights, self.units, both[:, of] if classes else None)
 
         p = len(self.terms)

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from dowhy_text.channels.design import Role
+from dowhy_text.channels.design_matrix import Role
 from dowhy_text.selection.candidates import Candidates
 from dowhy_text.selection.joint_model import JointModel
 

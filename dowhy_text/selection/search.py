@@ -8,16 +8,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from dowhy_text.arrays import Array
-from dowhy_text.channels.design import Column, Design, Role
+from dowhy_text.channels.design_matrix import Column, DesignMatrix, Role
 from dowhy_text.parallel import stop_if_abandoned
 from dowhy_text.selection.candidates import Candidates
 from dowhy_text.selection.joint_model import RIDGE_THRESHOLD, JointModel
 from dowhy_text.selection.partners import best_partnership
-from dowhy_text.stats.regression import surprise
+from dowhy_text.stats.regression import score_test_nats
 
 # Limits on the work. Text that needs more is diffuse, which is the ridge's job.
 MAX_CONCEPTS, ROWS_PER_CONCEPT = 64, 10
@@ -56,13 +57,11 @@ class Search:
 
     def with_concept(self, name: str, concept: Concept) -> Search:
         if not concept:
-            concepts = {other: own for other, own in self.concepts.items() if other != name}
+            concepts = {other: kept for other, kept in self.concepts.items() if other != name}
             return replace(self, model=self.model.without_columns([name]), concepts=concepts)
-        mentioned = (
-            self.candidates.hits(members(concept), self.exceptions.get(name, "")) > 0
-        ) * 1.0
-        column = Column(mentioned, "phrases", Role.CONCEPT)
-        model = self.model.with_columns(Design(len(mentioned), {name: column}))
+        mentioned = self.candidates.hits(members(concept), self.exceptions.get(name, "")) > 0
+        column = Column(mentioned.astype(float), "phrases", Role.CONCEPT)
+        model = self.model.with_columns(DesignMatrix(len(mentioned), {name: column}))
         model = model if name in self.concepts else model.with_term((name,))
         return replace(self, model=model, concepts={**self.concepts, name: concept})
 
@@ -97,19 +96,17 @@ class Search:
         return np.array(gains).reshape(len(gains), len(model.sample)).T
 
 
-def search_concepts(
-    model: JointModel,
-    candidates: Candidates,
-    revise: Callable[[JointModel], JointModel],
-    narrow: Callable[[Search], Search],
-    pair: Callable[[Search], Search],
-) -> Search:
-    """Between rounds, `narrow` gives concepts their exceptions, and `revise` adds and drops the
-    model's other terms. When all else has settled, `pair` may found a concept with a product."""
+class Steps(NamedTuple):
+    revise: Callable[[JointModel], JointModel]  # between rounds: adds and drops the other terms
+    narrow: Callable[[Search], Search]  # between rounds: gives concepts their exceptions
+    pair: Callable[[Search], Search]  # when all has settled: may found a concept with a product
+
+
+def search_concepts(model: JointModel, candidates: Candidates, steps: Steps) -> Search:
     search = Search(model, candidates)
     for _ in range(MAX_ROUNDS):
-        pruned = _prune(narrow(_grow(search, _screen(search))))
-        model = revise(pruned.model)
+        pruned = _prune(steps.narrow(_grow(search, _screen(search))))
+        model = steps.revise(pruned.model)
         settled = pruned.model is search.model and model.terms == pruned.model.terms
         # The blocks enter last, so that they cannot take up what a few phrases explain.
         if model.ridge is not None:
@@ -117,7 +114,7 @@ def search_concepts(
         elif settled and model.best_ridge[1] > RIDGE_THRESHOLD:
             model, settled = model.with_best_ridge(), False
         search = replace(pruned, model=model)
-        if settled and (search := pair(search)).model is model:
+        if settled and (search := steps.pair(search)).model is model:
             break
     return search
 
@@ -145,7 +142,7 @@ def _screen(search: Search) -> Array:
     most = np.maximum(np.square(sums).sum(axis=0) / (2 * variance + 1e-9), widening)
     usable = np.flatnonzero((most > SCREEN_SHARE * cost) & (size >= MIN_ROWS_TO_JOIN))
     cost, widening = cost[usable], widening[usable]
-    founding = surprise(sums.T[usable], variance[usable, None], skew)
+    founding = score_test_nats(sums.T[usable], variance[usable, None], skew)
     pool = []
     for gain in (founding[:, 0], founding.sum(axis=1), widening):
         hopeful = np.flatnonzero(gain > SCREEN_SHARE * cost)
@@ -212,11 +209,11 @@ def _prune_members(search: Search, name: str) -> Search:
     if len(concept) == 1:
         return search
     margins = {
-        c: own - ENTRY_RENT * candidates.cost[c] for c, own in search.entry_gains(name).items()
+        c: gain - ENTRY_RENT * candidates.cost[c] for c, gain in search.entry_gains(name).items()
     }
     if margins[worst := min(margins, key=margins.__getitem__)] >= 0:
         return search
-    return search.with_concept(name, {c: own for c, own in concept.items() if c != worst})
+    return search.with_concept(name, {c: phrases for c, phrases in concept.items() if c != worst})
 
 
 def _prune(search: Search) -> Search:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
-from dowhy_text.channels.design import Design
+from dowhy_text.channels.design_matrix import DesignMatrix
 from dowhy_text.channels.phrases import HiddenGates, Instruments, Phrases
 from dowhy_text.inputs.sample import Sample
 from dowhy_text.selection.candidates import Candidates
@@ -15,7 +16,7 @@ from dowhy_text.selection.exceptions import find_exceptions
 from dowhy_text.selection.instruments import find_instruments, suspect_columns, without
 from dowhy_text.selection.joint_model import JointModel
 from dowhy_text.selection.log_scale import on_log_scale
-from dowhy_text.selection.search import Search, members, search_concepts, with_partnership
+from dowhy_text.selection.search import Search, Steps, members, search_concepts, with_partnership
 from dowhy_text.selection.terms import revise_terms
 
 
@@ -25,9 +26,7 @@ class Selection:
     with_instruments: JointModel
     phrases: Phrases | None
     instruments: list[str] = field(default_factory=list)  # the columns set aside, with their curves
-    instrument_phrases: Phrases | None = (
-        None  # the channel that makes those of them that are concepts
-    )
+    instrument_phrases: Phrases | None = None  # the channel of those that are concepts
     phrases_set_aside: list[str] = field(default_factory=list)  # keys
     is_partial: bool = False  # as `Search.is_partial`
 
@@ -51,38 +50,39 @@ def _missing(full: JointModel, kept: JointModel) -> list[str]:
     return [name for name in full.design.columns if name not in kept.design.columns]
 
 
+def _unchanged(state: Any) -> Any:
+    return state
+
+
 def select(
     sample: Sample,
-    design: Design,
+    design: DesignMatrix,
     train_selector: Callable[[Search, list[str]], Phrases],
-    doubt_table: bool,
+    table_has_instruments: bool,
     off: frozenset[str],
 ) -> Selection:
-    """Choose from a standardised sample. If `doubt_table`, its columns too can be instruments."""
-    revise = (lambda model: model) if "terms" in off else revise_terms
-    narrow = (lambda search: search) if "exceptions" in off else find_exceptions
-    pair = (lambda search: search) if off & {"partners", "terms"} else with_partnership
+    """Choose from a standardised sample."""
+    steps = Steps(
+        revise=_unchanged if "terms" in off else revise_terms,
+        narrow=_unchanged if "exceptions" in off else find_exceptions,
+        pair=_unchanged if off & {"partners", "terms"} else with_partnership,
+    )
 
     def instruments_of(model: JointModel, concepts: list[str]) -> list[str]:
-        suspects = suspect_columns(model, doubt_table)
+        suspects = suspect_columns(model, table_has_instruments)
         return [] if "instruments" in off else find_instruments(model, concepts + suspects)
 
     model, corpus = JointModel.start(sample, design), sample.covariates.corpus
     if corpus is None or "search" in off:
-        model = revise(model).with_best_ridge()
+        model = steps.revise(model).with_best_ridge()
         kept_model = without(model, instruments_of(model, []))
         return Selection(kept_model, model, None, _missing(model, kept_model))
 
     candidates = Candidates.of(corpus, sample)
-    search = search_concepts(
-        revise(model) if len(model.terms) > sample.n_arms else model,
-        candidates,
-        revise,
-        narrow,
-        pair,
-    )
+    start = steps.revise(model) if len(model.terms) > sample.n_arms else model
+    search = search_concepts(start, candidates, steps)
     if "log scale" not in off and (logged := on_log_scale(search.model)) is not None:
-        search = search_concepts(replace(model, sample=logged), candidates, revise, narrow, pair)
+        search = search_concepts(replace(model, sample=logged), candidates, steps)
 
     instruments = instruments_of(search.model, list(search.concepts))
     full, phrases = search.model, None
@@ -91,7 +91,7 @@ def select(
         phrases = gate(replace(search, model=without(full, instruments)), kept)
         full = full.with_columns(phrases.transform(sample.covariates))
     # With the instruments still in, so that no proxy takes their place.
-    full = revise(replace(full, sample=sample))  # learners work on the outcome's own scale
+    full = steps.revise(replace(full, sample=sample))  # learners work on the outcome's own scale
     full = full if full.ridge is None else full.with_best_ridge()
     model = without(full, instruments) if instruments else full
     concepts = [name for name in instruments if name in search.concepts]

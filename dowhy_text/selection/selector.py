@@ -97,11 +97,11 @@ def _pairs(search: Search, names: list[str], anchors: Anchors, gains: Array) -> 
     corpus = search.candidates.corpus
     likeness, n_words = anchors.likeness(corpus), len(corpus.words)
     rank = min(n_words - 1, NEIGHBOURS // int(np.sqrt(len(names))))
-    reach = np.maximum(-np.partition(-likeness[:, :, 0], rank, axis=0)[rank], UNRELATED)
+    least = np.maximum(-np.partition(-likeness[:, :, 0], rank, axis=0)[rank], UNRELATED)
     lacking = 1 - np.array([search.model.design[name] for name in names])
     alone = search.candidates.word_totals((gains * lacking).T)
     chosen = np.zeros((search.candidates.n_phrases, len(names)), bool)
-    chosen[:n_words] = (likeness[:, :, 0] >= reach) | (likeness[:, :, 2] > 0)
+    chosen[:n_words] = (likeness[:, :, 0] >= least) | (likeness[:, :, 2] > 0)
     chosen[:n_words] |= alone + scaled_likeness(likeness).sum(axis=2) > HOPEFUL
     chosen[:n_words][corpus.one_groups_words] = False
     found = np.zeros_like(chosen)
@@ -110,8 +110,8 @@ def _pairs(search: Search, names: list[str], anchors: Anchors, gains: Array) -> 
     phrases, concepts = np.nonzero(chosen | found)
 
     is_word, word = phrases < n_words, np.minimum(phrases, n_words - 1)
-    own = likeness[word, concepts] * is_word[:, None]
-    own[own[:, 0] > 0.999, :2] = ANCHOR_LIKENESS
+    alike = likeness[word, concepts] * is_word[:, None]
+    alike[alike[:, 0] > 0.999, :2] = ANCHOR_LIKENESS
     order = np.argsort(concepts, kind="stable")
     by_concept = [
         search.candidates.rows_with(phrases[concepts == k], search.exceptions.get(name, ""))
@@ -119,8 +119,8 @@ def _pairs(search: Search, names: list[str], anchors: Anchors, gains: Array) -> 
     ]
     mentions = sparse.vstack(by_concept, format="csr")[np.argsort(order)].tocoo()
     cells = concepts[mentions.row] * gains.shape[1] + mentions.col
-    inputs = scaled_likeness(own), corpus.vectors[word] * is_word[:, None]
-    return Pairs(phrases, concepts, *inputs, found[phrases, concepts], mentions.row, cells), reach
+    inputs = scaled_likeness(alike), corpus.vectors[word] * is_word[:, None]
+    return Pairs(phrases, concepts, *inputs, found[phrases, concepts], mentions.row, cells), least
 
 
 def _starting_heads(search: Search, names: list[str]) -> tuple[Array, Array, Array]:
@@ -162,7 +162,7 @@ def train_selector(
     held_out = sample.validation_rows(rng)
     gains = np.array([search.model.switch_gain(name) for name in names])
     anchors = _anchors(search, names)
-    pairs, reach = _pairs(search, names, anchors, gains)
+    pairs, least = _pairs(search, names, anchors, gains)
 
     def on_device(*arrays: Array) -> list[Tensor]:
         return [to_tensor(array, device) for array in arrays]
@@ -254,4 +254,4 @@ def train_selector(
         k: v for k, v in weights_of(network).items() if k in ("bias", "likeness", "direction")
     }
     trained = HiddenGates.of(keys, pairs.concepts[moved], values[moved])
-    return Phrases(names, trained, GateNetwork(anchors, weights, reach), dict(search.exceptions))
+    return Phrases(names, trained, GateNetwork(anchors, weights, least), dict(search.exceptions))

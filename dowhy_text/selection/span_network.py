@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 import torch
 from scipy.special import logit
@@ -15,6 +13,7 @@ from dowhy_text.channels.spans import SpanGates, shares_of, standardised
 from dowhy_text.inputs.sample import Sample
 from dowhy_text.neural import objective
 from dowhy_text.neural.adam import Group
+from dowhy_text.neural.objective import Penalties
 from dowhy_text.neural.training import to_tensor, weights_of
 from dowhy_text.stats.regression import best_ridge
 
@@ -27,13 +26,6 @@ HSIC_ROWS, LEAST_HSIC_ROWS = 96, 24  # its cost is quadratic; on fewer rows it i
 MAX_START_ROWS = 8_000  # more would not move the ridge that training starts from
 
 
-@dataclass(frozen=True)
-class Terms:
-    hsic_weight: float
-    sparsity_weight: float
-    budget: float | None
-
-
 def _ridges(means: Array, target: Array, sample: Sample, trained_on: Array) -> tuple[float, Array]:
     """The best penalty, and each member's slopes and level, on its own rows."""
     columns = np.column_stack([means, np.ones(len(means), np.float32)])
@@ -44,8 +36,8 @@ def _ridges(means: Array, target: Array, sample: Sample, trained_on: Array) -> t
     penalty = min(best, MAX_PENALTY)
     gram += np.diag(np.r_[np.full(len(axes), penalty), 1e-3])
     coef = [
-        np.linalg.solve(gram - columns[~own].T @ columns[~own], target[own] @ columns[own])
-        for own in trained_on.T
+        np.linalg.solve(gram - columns[~rows].T @ columns[~rows], target[rows] @ columns[rows])
+        for rows in trained_on.T
     ]
     return penalty, np.array(coef)
 
@@ -57,11 +49,15 @@ class Selectors(nn.Module):
     """
 
     def __init__(
-        self, sample: Sample, target: Array, trained_on: Array, terms: Terms, device: torch.device
+        self,
+        sample: Sample,
+        target: Array,
+        trained_on: Array,
+        terms: Penalties,
+        device: torch.device,
     ) -> None:
         super().__init__()
-        assert sample.covariates.corpus is not None
-        self.corpus, self.documents = sample.covariates.corpus, sample.covariates.documents
+        self.corpus, self.documents = sample.covariates.text, sample.covariates.documents
         self.trained_on, self.terms, self.device = trained_on, terms, device
         self.target, self.arms = to_tensor(target, device), to_tensor(sample.indicators, device)
         self.weights = to_tensor(sample.weights[:, None] * trained_on, device)
@@ -82,12 +78,15 @@ class Selectors(nn.Module):
             "arm_level": np.tile(np.log(sample.shares + 1e-9)[:, None], n_members),
             "arm_slope": np.zeros((sample.n_arms, n_members)),
         }
-        parameters = {name: nn.Parameter(to_tensor(own, device)) for name, own in start.items()}
-        self.own = nn.ParameterDict(parameters)
+        parameters = {name: nn.Parameter(to_tensor(value, device)) for name, value in start.items()}
+        self.parts = nn.ParameterDict(parameters)
 
     def groups(self, share: float = 1.0) -> list[Group]:
         """For an optimiser, at a share of the usual rates."""
-        return [Group([own], share * RATES.get(name, OTHER_RATE)) for name, own in self.own.items()]
+        return [
+            Group([weight], share * RATES.get(name, OTHER_RATE))
+            for name, weight in self.parts.items()
+        ]
 
     def standard(self, states: Tensor) -> Tensor:
         return standardised(states, self.centre, self.scale, self.device)
@@ -103,9 +102,9 @@ class Selectors(nn.Module):
         owners = to_tensor(places, self.device)
         sizes = to_tensor(self.corpus.spans.sizes[at], self.device)
         # In this layout the product and its gradient are five times as fast as with `@`.
-        both = functional.linear(states, torch.cat([self.own["gate"].T, self.own["value"].T]))
+        both = functional.linear(states, torch.cat([self.parts["gate"].T, self.parts["value"].T]))
         logits, values = both.chunk(2, dim=1)
-        logits = logits + self.own["bias"]
+        logits = logits + self.parts["bias"]
         added = shares_of(logits, sizes, owners, len(rows)) * values
         return added.new_zeros(len(rows), added.shape[1]).index_add(0, owners, added), logits
 
@@ -114,28 +113,32 @@ class Selectors(nn.Module):
         scores, logits = self.scores(rows, states)
         at, terms = to_tensor(rows, self.device), self.terms
         weights, arms = self.weights[at], self.arms[at].T[:, :, None]
-        r_y = self.target[at, None] - scores - self.own["level"]
+        r_y = self.target[at, None] - scores - self.parts["level"]
         # The treatment's head sees only what spans say of the outcome, which keeps instruments out.
-        arm_logits = self.own["arm_level"][:, None] + self.own["arm_slope"][:, None] * scores
+        arm_logits = self.parts["arm_level"][:, None] + self.parts["arm_slope"][:, None] * scores
         supervised = ((r_y**2 / 2 + objective.treatment_loss(arm_logits, arms)) * weights).sum()
         prior = logits.new_full((), logit(terms.budget or BUDGET))
         sparsity = objective.gate_divergence(logits, prior).mean(dim=0) @ weights.sum(dim=0)
         r_t, hsic = (arms - arm_logits.softmax(dim=0))[1:], r_y.new_zeros(())
-        for k, own in enumerate(self.trained_on[rows].T if terms.hsic_weight and len(r_t) else []):
-            if own.sum() >= LEAST_HSIC_ROWS:
-                some = to_tensor(np.flatnonzero(own)[:HSIC_ROWS], self.device)
-                hsic = hsic + own.sum() * objective.residual_hsic(r_t[:, some, k], r_y[some, k])
-        decay = self.penalty * self.own["value"].square().sum()
-        decay = decay + GATE_DECAY * self.own["gate"].square().sum()
+        for k, trained in enumerate(
+            self.trained_on[rows].T if terms.hsic_weight and len(r_t) else []
+        ):
+            if trained.sum() >= LEAST_HSIC_ROWS:
+                some = to_tensor(np.flatnonzero(trained)[:HSIC_ROWS], self.device)
+                hsic = hsic + trained.sum() * objective.residual_hsic(r_t[:, some, k], r_y[some, k])
+        decay = self.penalty * self.parts["value"].square().sum()
+        decay = decay + GATE_DECAY * self.parts["gate"].square().sum()
         penalties = SPARSITY_SCALE * terms.sparsity_weight * sparsity + terms.hsic_weight * hsic
         return supervised + penalties + decay * len(rows) / len(self.documents)
 
     def error(self, rows: Array, states: Tensor) -> Tensor:
         """Of each member, on those of the rows that it holds out."""
         at = to_tensor(rows, self.device)
-        residual = self.target[at, None] - self.scores(rows, states)[0] - self.own["level"]
+        residual = self.target[at, None] - self.scores(rows, states)[0] - self.parts["level"]
         return (residual**2 * self.held_out[at]).sum()
 
     def channel(self, tuned: dict[str, Array] | None = None) -> SpanGates:
-        own = weights_of(self.own)
-        return SpanGates(self.centre, self.scale, own["gate"], own["value"], own["bias"], tuned)
+        found = weights_of(self.parts)
+        return SpanGates(
+            self.centre, self.scale, found["gate"], found["value"], found["bias"], tuned
+        )

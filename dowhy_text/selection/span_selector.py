@@ -12,9 +12,10 @@ from dowhy_text.arrays import Array
 from dowhy_text.channels.spans import SpanGates, in_batches
 from dowhy_text.inputs.sample import Sample
 from dowhy_text.neural.adam import Adam
+from dowhy_text.neural.objective import Penalties
 from dowhy_text.neural.training import to_array, train
 from dowhy_text.selection.fine_tuning import fine_tune, validation_rows
-from dowhy_text.selection.span_network import Selectors, Terms
+from dowhy_text.selection.span_network import Selectors
 from dowhy_text.threads import one_torch_thread
 
 STEPS, STEPS_PER_CHECK, PATIENCE = 32, 4, 2  # training starts from a ridge, so it is short
@@ -53,7 +54,7 @@ def train_span_gates(
     sample: Sample,
     target: Array,
     folds: list[Array],
-    terms: Terms,
+    terms: Penalties,
     tune_encoder: bool,
     device: torch.device,
     rng: np.random.Generator,

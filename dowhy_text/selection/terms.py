@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from dowhy_text.arrays import Array
-from dowhy_text.channels.design import Role, Term
+from dowhy_text.channels.design_matrix import Role, Term
 from dowhy_text.parallel import stop_if_abandoned
 from dowhy_text.selection.joint_model import JointModel
 
@@ -38,7 +38,7 @@ def _promising_products(model: JointModel) -> tuple[list[Term], int]:
     strength = outcome.coef[:, 0] ** 2 / outcome.covariance.diagonal()
     present = [(j, term) for j, term in enumerate(model.terms) if 0 < len(term) < MAX_ORDER]
     present.sort(
-        key=lambda own: (own[1][0] not in model.arms or len(own[1]) > 1, -strength[own[0]])
+        key=lambda entry: (entry[1][0] not in model.arms or len(entry[1]) > 1, -strength[entry[0]])
     )
     factors = [term for _, term in present[:MAX_FACTORS]]
     names = model.design.named(Role.ARM, Role.REQUIRED, Role.CONCEPT, Role.OPTIONAL)
@@ -48,8 +48,8 @@ def _promising_products(model: JointModel) -> tuple[list[Term], int]:
     sizes = left**2 @ (values**2).T + 1
     residuals = [equation.standard.astype(np.float32) for equation in model.equations]
     in_outcome, in_treatment = (
-        sum((((left * r) @ values.T) ** 2 for r in own.T), np.zeros_like(sizes)) / sizes
-        for own in residuals
+        sum((((left * r) @ values.T) ** 2 for r in targets.T), np.zeros_like(sizes)) / sizes
+        for targets in residuals
     )
     armless = np.outer(
         [not model.has_arm(t) for t in factors], [n not in model.arms for n in names]

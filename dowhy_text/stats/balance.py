@@ -43,7 +43,7 @@ def standardised_differences(values: Array | Sparse, arms: Array, weights: Array
 
 def chance_of_difference(values: Array, weights: Array, clusters: Array | None) -> float:
     """The two-sided p-value of one column's difference between the weighted arms (rows x 2)."""
-    treated, control = (weighted_mean(values, own, own) for own in weights.T)
+    treated, control = (weighted_mean(values, arm, arm) for arm in weights.T)
     difference = treated - control
     # The first alone is too small when an arm has no case of something rare.
     by_influence = standard_error(difference.influence, clusters)

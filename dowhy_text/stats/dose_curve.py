@@ -63,7 +63,9 @@ class Smoother:
         that its bias is small beside its error."""
         counts = [k for k in KNOTS if k <= max(KNOTS[1], len(doses) / ROWS_PER_KNOT)]
         trials = [cls(doses, weights, count) for count in counts]
-        losses = np.array([weights * own.left_out_residuals(target) ** 2 for own in trials[:-1]])
+        losses = np.array(
+            [weights * trial.left_out_residuals(target) ** 2 for trial in trials[:-1]]
+        )
         excess = losses - losses[losses.sum(axis=1).argmin()]
         enough = excess.mean(axis=1) <= excess.std(axis=1) / np.sqrt(len(doses))
         return trials[int(enough.argmax()) + 1]

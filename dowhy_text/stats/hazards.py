@@ -1,7 +1,7 @@
-"""Survival on a grid of times: Cox's model, and each row's doubly robust survival curve.
+"""Times to an event on a grid: Cox's model, and each row's doubly robust cumulative incidence.
 
 A row's `last` is the last step of the grid at which it is at risk, and `ended` says whether the
-event in question came at that step.
+event in question came at that step. Causes of failure are numbered from 1.
 """
 
 from __future__ import annotations
@@ -64,14 +64,41 @@ def fit_cox(
     return minimize(cost, np.zeros(design.shape[1]), jac=True, method="L-BFGS-B").x
 
 
-def robust_survival(last: Array, ended: Array, hazards: Array, followed: Array) -> Array:
-    """Rows x steps: stand-ins for "still free of the event", which censoring hides.
+def cumulative_incidence(hazards: Array) -> Array:
+    """From hazards whose last two axes are causes x steps (Aalen and Johansen, 1978)."""
+    failing = np.maximum(hazards.sum(axis=-2, keepdims=True), 1e-300)
+    failed = 1 - np.cumprod(1 - failing, axis=-1)
+    return np.cumsum(np.diff(failed, prepend=0) * (hazards / failing), axis=-1)
 
-    Their mean is right if either the event's `hazards` are, or the chances of being `followed` into
-    each step (Rubin and van der Laan, 2007). Without censoring they are the indicators themselves.
+
+def pseudo_incidence(last: Array, causes: Array, hazards: Array, followed: Array) -> Array:
+    """Rows x causes x steps: pseudo-outcomes for "has failed of this cause", despite censoring.
+
+    Their mean is right if either the `hazards` (of the same shape) are, or the chances of being
+    `followed` into each step (Rubin and van der Laan, 2007). Without censoring they are the
+    indicators themselves. `causes` is 0 for a row that was not seen to fail.
     """
-    curves, now = np.empty_like(hazards), np.ones(len(last))
-    for step, (hazard, chance) in enumerate(zip(hazards.T, followed.T, strict=True)):
-        surprise = (ended & (last == step)) - (last >= step) * hazard
-        curves[:, step] = now = now * (1 - hazard) - surprise / chance
+    curves, failed = np.empty_like(hazards), np.zeros(hazards.shape[:2])
+    of_cause = causes[:, None] == 1 + np.arange(hazards.shape[1])
+    for step in range(hazards.shape[2]):
+        hazard = hazards[:, :, step]
+        martingale = of_cause * (last == step)[:, None] - hazard * (last >= step)[:, None]
+        event_free = 1 - failed.sum(axis=1, keepdims=True)
+        failed = failed + event_free * hazard + martingale / followed[:, [step]]
+        curves[:, :, step] = failed
     return curves
+
+
+def cumulative_hazard(incidence: Array) -> tuple[float, Array]:
+    """Of the first cause, by the last step; and its gradient in `incidence` (causes x steps).
+
+    Each step's failures are divided by the mean share at risk during it, as in a life table. It is
+    nan if nobody is left at risk.
+    """
+    failures, event_free = np.diff(incidence[0], prepend=0), 1 - incidence.sum(axis=0)
+    at_risk = (np.r_[1, event_free[:-1]] + event_free) / 2
+    at_risk[at_risk <= 0] = np.nan
+    through_at_risk = failures / at_risk**2 / 2
+    gradient = np.tile(through_at_risk + np.r_[through_at_risk[1:], 0], (len(incidence), 1))
+    gradient[0] -= np.diff(1 / at_risk, append=0)
+    return float(np.sum(failures / at_risk)), gradient

@@ -15,7 +15,7 @@ from scipy.stats import norm
 from sklearn.kernel_approximation import Nystroem
 
 from dowhy_text.arrays import Array, Sparse, tally
-from dowhy_text.stats.regression import surprise
+from dowhy_text.stats.regression import score_test_nats
 
 MIN_DOCUMENTS = 8
 SCREEN = 1.0  # phrases expected to pass a screen by chance alone
@@ -74,7 +74,7 @@ def phrase_z(present: Sparse, residual: Array, clusters: Array | None) -> Array:
     # A few rows can look quiet by luck, so the variance never falls below the pooled one.
     variance = np.maximum(variance, count * (1 - share))
     skew = np.mean(residual**3) * (1 - 2 * share)
-    z = np.sign(total) * np.sqrt(2 * surprise(total, variance, skew))
+    z = np.sign(total) * np.sqrt(2 * score_test_nats(total, variance, skew))
     return np.where(np.minimum(count, n - count) >= MIN_DOCUMENTS, z, 0.0)
 
 
@@ -120,12 +120,12 @@ def diffuse_test(
     scores = []
     for column in treatment.T:
         by_treatment = _by_cluster(column - column.mean(), clusters) @ features
-        own = (by_treatment * by_outcome).sum(axis=1)
+        diagonal = (by_treatment * by_outcome).sum(axis=1)
         shares = [
-            one @ other.sum(axis=0) - own
+            one @ other.sum(axis=0) - diagonal
             for one, other in ((by_treatment, by_outcome), (by_outcome, by_treatment))
         ]
-        spread = max(share.std() for share in shares) * np.sqrt(len(own))
+        spread = max(share.std() for share in shares) * np.sqrt(len(diagonal))
         scores.append(shares[0].sum() / (spread + 1e-300))
     z = max(scores, key=abs)
     return float(z), float(min(1.0, 2 * norm.sf(abs(z)) * len(scores)))

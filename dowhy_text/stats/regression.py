@@ -32,17 +32,17 @@ def _with_unit_mates(features: Array, values: Array, units: Array) -> tuple[Arra
     return rows, (summing @ (features[rows] * values[rows, None].astype(features.dtype)))[codes]
 
 
-def own_influence(whitened: Array, score: Array, curvature: Array, units: Array) -> Array:
+def self_influence(whitened: Array, score: Array, curvature: Array, units: Array) -> Array:
     """How far a row's own unit moved its prediction. `whitened @ whitened.T` is X H^-1 X'.
 
     Exact for a linear model whose units are single rows or copies of one; otherwise first-order.
     """
     spread = np.einsum("ij,ij->i", whitened, whitened)
-    pull, leverage = spread * score, spread * curvature
-    for total, values in ((pull, score), (leverage, curvature)):
+    shift, leverage = spread * score, spread * curvature
+    for total, values in ((shift, score), (leverage, curvature)):
         rows, sums = _with_unit_mates(whitened, values, units)
         total[rows] = np.einsum("ij,ij->i", whitened[rows], sums)
-    return pull / np.maximum(1 - leverage, 0.01)
+    return shift / np.maximum(1 - leverage, 0.01)
 
 
 def repetition(features: Array, score: Array, units: Array) -> float:
@@ -50,9 +50,9 @@ def repetition(features: Array, score: Array, units: Array) -> float:
     rows, sums = _with_unit_mates(features, score, units)
     if not len(rows):
         return 1.0
-    own = score**2 * np.einsum("ij,ij->i", features, features)
-    shared = score[rows] @ np.einsum("ij,ij->i", features[rows], sums) - own[rows].sum()
-    return float(max(1.0, 1 + shared / (own.sum() + 1e-12)))
+    diagonal = score**2 * np.einsum("ij,ij->i", features, features)
+    shared = score[rows] @ np.einsum("ij,ij->i", features[rows], sums) - diagonal[rows].sum()
+    return float(max(1.0, 1 + shared / (diagonal.sum() + 1e-12)))
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class Fit:
     def left_out(self, units: Array) -> Array:
         """Each row's linear predictor had its unit been left out."""
         whitened = solve_triangular(self.factor, self.design.T, trans="T", check_finite=False).T
-        return self.linear - own_influence(whitened, self.score, self.curvature, units)
+        return self.linear - self_influence(whitened, self.score, self.curvature, units)
 
 
 def fit_regression(
@@ -128,11 +128,11 @@ def slope_weights(columns: Array, controls: Array, weights: Array) -> Array:
     """Rows x columns: an outcome times these is its slopes in the columns, given the controls."""
     root = np.sqrt(weights)[:, None]
     controls, columns = root * np.column_stack([np.ones(len(root)), controls]), root * columns
-    own = columns - controls @ np.linalg.lstsq(controls, columns, rcond=1e-8)[0]
-    return root * np.linalg.pinv(own, 1e-6).T
+    residuals = columns - controls @ np.linalg.lstsq(controls, columns, rcond=1e-8)[0]
+    return root * np.linalg.pinv(residuals, 1e-6).T
 
 
-def surprise(total: Array, variance: Array, skew: Array | float) -> Array:
+def score_test_nats(total: Array, variance: Array, skew: Array | float) -> Array:
     """Half the squared z-score of a sum of residuals, corrected for their skew.
 
     `skew` is the third moment over the second. Without Bennett's correction, a rare word that

@@ -47,7 +47,7 @@ class SlopePosterior:
     regression: float  # with the outcome's signal as a random effect, unrelated to the treatment
     influence: Array  # each row's part in the error of `regression`
     extrapolation: float  # what the confounding adds
-    doubt: float  # the posterior SD, beyond that of `regression`
+    extra_sd: float  # of the posterior, beyond the sampling error of `regression`
     evidence: float  # the log marginal likelihood, by which kernels can be compared
     treatment_evidence: float  # the same for the treatment alone, with no power preferred
     treatment_share: float  # of its variance that is signal, like the next
@@ -111,7 +111,7 @@ def slope_posterior(spectrum: Spectrum) -> SlopePosterior:
         regression=float(mean_regression),
         influence=whitened.prod(axis=1) / (roots**2 @ t**2),
         extrapolation=float(slope - mean_regression),
-        doubt=float(np.sqrt(variance)),
+        extra_sd=float(np.sqrt(variance)),
         evidence=float(evidence),
         treatment_evidence=float(logsumexp(of_treatment)),
         treatment_share=float(posterior.sum(axis=(1, 2, 3)) @ _SHARES),
@@ -125,7 +125,7 @@ def settled_posterior(spectra: Iterable[Spectrum]) -> SlopePosterior | None:
     last = None
     for found in map(slope_posterior, spectra):
         if last is not None:
-            error = np.hypot(np.linalg.norm(found.influence), found.doubt)
+            error = np.hypot(np.linalg.norm(found.influence), found.extra_sd)
             slope_settled = abs(found.slope - last.slope) < SETTLED_SLOPE * error
             if slope_settled and abs(found.evidence - last.evidence) < SETTLED_NATS:
                 return found

@@ -45,7 +45,9 @@ def _times_gram(features: Array | Sparse) -> Callable[[Array], Array]:
     with warnings.catch_warnings(action="ignore"):  # it calls them "beta"
         forward, back = (
             torch.sparse_csr_tensor(
-                *map(torch.from_numpy, (matrix.indptr, matrix.indices, matrix.data)),
+                torch.from_numpy(matrix.indptr),
+                torch.from_numpy(matrix.indices),
+                torch.from_numpy(matrix.data),
                 matrix.shape,
                 device="cpu",
             )

@@ -77,16 +77,16 @@ def upgrade(old: Old) -> FittedModel:
         facts = facts | ({"Excluded": repr(exclusions)} if exclusions else {})
     table = Table(
         [
-            Category(**_fields(own))
-            if own["kind"] == "Category"
-            else Number(**_fields(own, "knots"))
-            for own in columns
+            Category(**_fields(column))
+            if column["kind"] == "Category"
+            else Number(**_fields(column, "knots"))
+            for column in columns
         ]
     )
     layout = _Layout(columns, n_arms, has_text=reading is not None)
     models = [
-        FoldModel(_nuisances(own["model"], layout), own["shift"], own["scale"])
-        for own in old["models"]
+        FoldModel(_nuisances(fold["model"], layout), fold["shift"], fold["scale"])
+        for fold in old["models"]
     ]
     return FittedModel(
         Schema(schema["text"], table, reading),
@@ -137,7 +137,7 @@ class _Layout:
             self.table += names
             if len(column.get("knots", ())):
                 self.curves += _curves(names[0], column["knots"])
-        self.optional = [own.names[0] for own in self.curves] + LENGTHS * has_text
+        self.optional = [curve.names[0] for curve in self.curves] + (LENGTHS if has_text else [])
         self.names = dict(enumerate(self.table + self.optional, n_arms - 1))
 
 

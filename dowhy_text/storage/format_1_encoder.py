@@ -12,8 +12,10 @@ from dowhy_text.text.encoder_id import EncoderId, Witness
 
 
 def upgrade_encoder(old: dict[str, Any]) -> EncoderId:
-    own = old["schema"]["reading"]["encoder"]
-    return EncoderId(own["name"], own["revision"], own["digest"], witness=_witness(old["models"]))
+    saved = old["schema"]["reading"]["encoder"]
+    return EncoderId(
+        saved["name"], saved["revision"], saved["digest"], witness=_witness(old["models"])
+    )
 
 
 def _witness(folds: list[dict[str, Any]]) -> Witness:
@@ -25,6 +27,8 @@ def _witness(folds: list[dict[str, Any]]) -> Witness:
         keys, concepts = selector["trained"]["keys"], selector["trained"]["concepts"]
         for concept, anchors in enumerate(selector["anchors"]["vectors"]):
             if len(anchors) and anchors[0].any():
-                gated = (key for key, own in zip(keys, concepts, strict=True) if own == concept)
+                gated = (
+                    key for key, number in zip(keys, concepts, strict=True) if number == concept
+                )
                 return Witness(tuple(gated), tuple(anchors[0].tolist()))
     return Witness()

@@ -10,7 +10,7 @@ import hashlib
 import json
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import fields, is_dataclass
+from dataclasses import is_dataclass
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from safetensors.numpy import save
 
 from dowhy_text.arrays import Array
 from dowhy_text.files import write_atomically
-from dowhy_text.stored import PARTS, part_of_kind
+from dowhy_text.stored import PARTS, field_names, part_of_kind
 
 FORMAT_VERSION = 2
 
@@ -40,8 +40,8 @@ def _encode(value: Any, tensors: dict[str, Array]) -> Any:
     if isinstance(value, dict):
         return {"dict": {key: _encode(item, tensors) for key, item in value.items()}}
     for kind in (kind for kind, part in PARTS.items() if type(value) is part):
-        own = {field.name: _encode(getattr(value, field.name), tensors) for field in fields(value)}
-        return {kind: own}
+        names = field_names(type(value)).items()
+        return {kind: {key: _encode(getattr(value, name), tensors) for key, name in names}}
     if is_dataclass(value):
         raise ValueError(
             "This model holds your own learner, which a model file cannot, as it never holds code. "
@@ -78,9 +78,10 @@ def _build(kind: str, state: dict[str, Any]) -> Any:
         part = part_of_kind(kind)
     except KeyError:
         raise _UnknownPart(repr(kind)) from None
-    if unknown := sorted(set(state) - {field.name for field in fields(part)}):
+    names = field_names(part)
+    if unknown := sorted(set(state) - set(names)):
         raise _UnknownPart(f"{kind!r} with {unknown[0]!r}")
-    return part(**state)
+    return part(**{names[key]: value for key, value in state.items()})
 
 
 def write_part(model: object, path: str | os.PathLike[str]) -> None:
@@ -119,9 +120,8 @@ def read_part(path: str | os.PathLike[str], upgrades: Mapping[int, Callable[[Any
     try:
         tree = json.loads(structure)
         if version < FORMAT_VERSION:
-            return upgrades[version](
-                _decode(tree, tensors, lambda kind, own: {"kind": kind, **own})
-            )
+            parts = _decode(tree, tensors, lambda kind, state: {"kind": kind, **state})
+            return upgrades[version](parts)
         return _decode(tree, tensors, _build)
     except _UnknownPart as error:
         raise ValueError(

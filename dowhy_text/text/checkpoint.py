@@ -72,7 +72,7 @@ def _shortened(network: Any, depth: float) -> Any:
     count = getattr(network.config, "num_hidden_layers", 0)
     if (kept := math.ceil(depth * count)) == count:
         return network
-    network = deepcopy(network, {id(own): own for own in network.parameters()})
+    network = deepcopy(network, {id(weight): weight for weight in network.parameters()})
     for module in network.modules():
         if isinstance(module, ModuleList) and len(module) == count:
             del module[kept:]
@@ -98,7 +98,9 @@ class Checkpoint:
         self._name, self._networks = name, dict[float, Any]()
         # What the checkpoint lacks, such as a masked-language model's pooler, is drawn at random.
         self.random_weights = {
-            key: own for key, own in self.model.named_parameters() if key in report["missing_keys"]
+            key: weight
+            for key, weight in self.model.named_parameters()
+            if key in report["missing_keys"]
         }
 
     def trained_weights(self) -> Iterator[Array]:

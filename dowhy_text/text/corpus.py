@@ -6,7 +6,7 @@ import copy
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, wraps
 from typing import TYPE_CHECKING, Any, TypeVar
 from weakref import WeakValueDictionary
 
@@ -236,6 +236,11 @@ class Corpus(Finder):
     @cached_property
     def _unexcluded(self) -> Corpus:
         return Corpus(self.texts, replace(self.reading, exclude=Exclusions()))
+
+
+def per_corpus(derive: Callable[[Corpus], Derived]) -> Callable[[Corpus], Derived]:
+    """Decorate a function of the text alone, so that it runs once for all folds and refits."""
+    return wraps(derive)(lambda corpus: corpus.once(derive.__name__, lambda: derive(corpus)))
 
 
 def read_words(texts: Sequence[str]) -> tuple[Corpus, Array]:

@@ -86,7 +86,8 @@ def exclusions_of(
             labels.add(hidden_key(key, SALT))
         else:
             plain.add(_hidden(term, rules))
-    return Exclusions(SALT * bool(plain or labels), tuple(sorted(plain)), tuple(sorted(labels)))
+    salt = SALT if plain or labels else ""
+    return Exclusions(salt, tuple(sorted(plain)), tuple(sorted(labels)))
 
 
 def _kind(term: ExcludedTerm) -> tuple[bool, int, bool]:

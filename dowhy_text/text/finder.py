@@ -30,10 +30,10 @@ class Finder:
                 by_settings.setdefault(tuple(parts[1]), []).append((number, parts[0]))
         found = [np.empty((2, 0), int)]
         for settings, phrases in by_settings.items():
-            own = self._starts(phrases)
+            starts = self._starts(phrases)
             for setting in settings:
-                own = own[:, self.scopes.holds(setting, own[0])]
-            found.append(own)
+                starts = starts[:, self.scopes.holds(setting, starts[0])]
+            found.append(starts)
         positions, numbers = np.hstack(found)
         return positions, numbers
 
@@ -41,7 +41,7 @@ class Finder:
         """As `occurrences`, with every token of each phrase, and the label of each number."""
         starts, numbers = self.occurrences(keys)
         words = [split_key(key)[0] for key in keys]
-        sizes = np.array([1 if NUMBER in own else len(own) for own in words], int)
+        sizes = np.array([1 if NUMBER in phrase else len(phrase) for phrase in words], int)
         positions, owners = spans(starts, starts + sizes[numbers])
         found = [np.stack([positions, numbers[owners]])]
         for number in (n for n in np.unique(numbers) if NUMBER in words[n]):

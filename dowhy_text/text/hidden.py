@@ -33,7 +33,7 @@ _slow_by_quick: dict[int, int] = {}  # for the terms that were hidden in this pr
 def digests_of(texts: Iterable[str], salt: str) -> Array:
     """Of 64 bits, at which the largest vocabulary has a collision one time in ten million."""
     salted = (f"{salt}{text}".encode(errors="surrogatepass") for text in texts)
-    return np.frombuffer(b"".join(hashlib.sha256(own).digest()[:8] for own in salted), "<i8")
+    return np.frombuffer(b"".join(hashlib.sha256(text).digest()[:8] for text in salted), "<i8")
 
 
 def shape_of(text: str) -> str:
@@ -112,4 +112,4 @@ class Exclusions:
         return len(self.terms) + len(self.labels)
 
     def __repr__(self) -> str:
-        return f"{len(self):,} term" + "s" * (len(self) != 1)
+        return "1 term" if len(self) == 1 else f"{len(self):,} terms"

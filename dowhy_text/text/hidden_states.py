@@ -78,7 +78,7 @@ def hidden_states(
     network = encoder.checkpoint.network(depth).to(device) if tuned is None else tuned
     learns = tuned is not None and torch.is_grad_enabled()
     before, after = encoder.splitter.before, encoder.splitter.after
-    inputs = [torch.from_numpy(np.r_[before, own, after].astype(np.int64)) for own in windows]
+    inputs = [torch.from_numpy(np.r_[before, window, after].astype(np.int64)) for window in windows]
     waiting = sorted(range(len(inputs)), key=lambda w: len(inputs[w]))
     precision = precision or (torch.half if device.type == "cuda" else torch.float)
     if learns and precision == torch.half:  # whose gradients underflow

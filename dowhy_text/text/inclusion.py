@@ -38,8 +38,8 @@ def check_included(corpus: Corpus, columns: object) -> None:
     keys = corpus.reading.include
     counts = corpus.mentions(keys).sum(axis=0) if keys else []
     if absent := [key for key, count in zip(keys, counts, strict=True) if not count]:
+        where = f"{columns} outside what exclude hides" if corpus.reading.exclude else columns
         raise ValueError(
-            f"The terms {_labels(absent)} of include never occur in {columns}"
-            f"{' outside what exclude hides' * bool(corpus.reading.exclude)}. Terms match whole "
+            f"The terms {_labels(absent)} of include never occur in {where}. Terms match whole "
             "words, so write each as the text does, or take it out."
         )

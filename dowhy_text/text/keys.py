@@ -49,11 +49,11 @@ def respelt(key: str, spell: Callable[[str], str]) -> str:
     words, settings = split_key(key)
     parts = [" ".join(word if word == NUMBER else spell(word) for word in words)]
     for setting in settings:
-        own = setting.split()
-        first_cue = 1 + (own[0] == "not")
-        if "column" not in own[:first_cue]:
-            own[first_cue::2] = map(spell, own[first_cue::2])
-        parts.append(" ".join(own))
+        terms = setting.split()
+        first_cue = 2 if terms[0] == "not" else 1
+        if "column" not in terms[:first_cue]:
+            terms[first_cue::2] = map(spell, terms[first_cue::2])
+        parts.append(" ".join(terms))
     return "|".join(parts)
 
 
@@ -67,7 +67,7 @@ def label_of_key(key: str, spell: Callable[[str], str]) -> str:
     """As in `fever (not after "denies")`. `spell` gives a word as it was written."""
 
     def shown(setting: str) -> str:
-        denied = "not " * setting.startswith("not ")
+        denied = "not " if setting.startswith("not ") else ""
         kind, *cues = setting.removeprefix(denied).split()
         if not cues or kind == "column":
             return "affirmed" if setting == "not negated" else setting
@@ -108,7 +108,7 @@ def key_of_term(term: object, option: str) -> str:
 
 
 def _setting_of(shown: str) -> str:
-    denied = "not " * shown.startswith("not ")
+    denied = "not " if shown.startswith("not ") else ""
     for kind, wording in _WORDING.items():
         if re.fullmatch(wording.format(_CUES), shown.removeprefix(denied)):
             cues = ("".join(words_of(cue)) for cue in re.findall('"(.+?)"', shown))

@@ -130,14 +130,15 @@ def _cued(tokens: Tokens, scopes: Scopes, rows: Array, copies: Array) -> Iterato
     def pairs(kind: str, start: int) -> tuple[Array, Array]:
         """Each pair's code, and its document."""
         part = slice(start, start + MAX_TOKENS_AT_ONCE)
-        own = places[part]
-        ends = scopes.heading(own) if kind == "under" else scopes.window(own, kind)
+        positions = places[part]
+        ends = scopes.heading(positions) if kind == "under" else scopes.window(positions, kind)
         firsts = before[ends[0]]
         sizes = np.maximum(before[ends[1]] - firsts, 0)
         codes = np.repeat(ranks[part] * size, sizes) + ranks.take(positions_in(firsts, sizes))
         return codes, np.repeat(owners[part], sizes)
 
-    for kind in ("after", "under", "following")[: 2 + scopes.has_lines] if size else ():
+    kinds = ["after", "under", "following"] if scopes.has_lines else ["after", "under"]
+    for kind in kinds if size else ():
         # Pairs are chosen on the first stretch of text, which is ample, and then found in the rest.
         first = codes, documents = pairs(kind, 0)
         stretches = len(places) / min(len(places), MAX_TOKENS_AT_ONCE)
@@ -162,8 +163,8 @@ def _cued(tokens: Tokens, scopes: Scopes, rows: Array, copies: Array) -> Iterato
             codes, documents = pairs(kind, start) if start else first
             kept = np.flatnonzero(is_chosen.take(codes))
             entries.append(np.stack([documents[kept], columns[codes[kept]]]))
-        documents, own = np.hstack(entries)
-        matrix = presence(tally(documents, own, (len(copies), len(chosen))))
+        documents, phrases = np.hstack(entries)
+        matrix = presence(tally(documents, phrases, (len(copies), len(chosen))))
         both = np.column_stack(np.divmod(chosen, size))
         # The rarer word is more likely the finding: `sepsis (before "excluded")`.
         turned = (mentions[both[:, 1]] < RARER * mentions[both[:, 0]]) & (kind in OPPOSITE)

@@ -26,7 +26,9 @@ def _leaves_plain_words(tokenizer: Any) -> bool:
         isinstance(tokenizer, Tokenizer)
         and isinstance(tokenizer.normalizer, normalizers.BertNormalizer)
         and isinstance(tokenizer.pre_tokenizer, pre_tokenizers.BertPreTokenizer)
-        and not any(own.content.isalnum() for own in tokenizer.get_added_tokens_decoder().values())
+        and not any(
+            token.content.isalnum() for token in tokenizer.get_added_tokens_decoder().values()
+        )
     )
 
 
@@ -41,7 +43,7 @@ class Splitter:
             id_of, whole = tokenizer.token_to_id, tokenizer.encode("a").ids
         else:
             id_of, whole = tokenizer.convert_tokens_to_ids, tokenizer.encode("a")
-        self.markers = [own for own in map(id_of, WORD_MARKERS) if own not in (None, unknown)]
+        self.markers = [piece for piece in map(id_of, WORD_MARKERS) if piece not in (None, unknown)]
         (inner,) = self.tokenise(["a"])
         start = next(i for i in range(len(whole) + 1) if whole[i : i + len(inner)] == inner)
         self.before, self.after = whole[:start], whole[start + len(inner) :]  # around a window
@@ -52,14 +54,14 @@ class Splitter:
         if len(tokenizer) - len(set(tokenizer.all_special_ids)) < FEWEST_PIECES:
             raise OSError("its tokenizer files, such as tokenizer.json, are missing")
         rust = getattr(tokenizer, "backend_tokenizer", None)
-        own = tokenizer if rust is None else Tokenizer.from_str(rust.to_str())
-        return cls(own, tokenizer.unk_token_id)
+        private = tokenizer if rust is None else Tokenizer.from_str(rust.to_str())
+        return cls(private, tokenizer.unk_token_id)
 
     def tokenise(self, texts: list[str]) -> list[list[int]]:
         """Each text's pieces, whole and without special tokens."""
         if isinstance(self._tokenizer, Tokenizer):
             encoded = self._tokenizer.encode_batch_fast(texts, add_special_tokens=False)
-            return [own.ids for own in encoded]
+            return [encoding.ids for encoding in encoded]
         return [self._tokenizer.encode(t, add_special_tokens=False, verbose=False) for t in texts]
 
     def _pieces_by_word(self, words: list[str]) -> list[list[int]]:

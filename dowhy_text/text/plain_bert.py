@@ -43,13 +43,13 @@ def _is_as_configured(tokenizer: Tokenizer, settings: dict[str, Any]) -> bool:
         return False
     if settings.get("tokenizer_class") in ("PreTrainedTokenizerFast", "TokenizersBackend"):
         return True
-    own = tokenizer.normalizer
+    normalizer = tokenizer.normalizer
     return (
         settings.get("tokenizer_class") in ("BertTokenizer", "BertTokenizerFast")
-        and isinstance(own, normalizers.BertNormalizer)
-        and own.lowercase == settings.get("do_lower_case", True)
-        and own.strip_accents == settings.get("strip_accents")
-        and own.handle_chinese_chars == settings.get("tokenize_chinese_chars", True)
+        and isinstance(normalizer, normalizers.BertNormalizer)
+        and normalizer.lowercase == settings.get("do_lower_case", True)
+        and normalizer.strip_accents == settings.get("strip_accents")
+        and normalizer.handle_chinese_chars == settings.get("tokenize_chinese_chars", True)
     )
 
 

@@ -165,7 +165,9 @@ class Scopes:
             case [kind, cue, "until", other]:
                 start = self.window(positions, kind)[0]
                 last, ended = (np.r_[-1, self.places(word)] for word in (cue, other))
-                last, ended = (own[np.searchsorted(own, positions) - 1] for own in (last, ended))
+                last, ended = (
+                    places[np.searchsorted(places, positions) - 1] for places in (last, ended)
+                )
                 return (last >= start) & (last > ended)
             case [kind, cue] if kind != "column":
                 starts, ends = self._range(positions, kind)
@@ -185,8 +187,8 @@ class Scopes:
         codes.append(np.full(len(owners[0]), -1))
         for number, kind in enumerate(KINDS):
             if self.has_lines or "line" not in BESIDE.get(kind, ()):
-                places, own = self.cues(positions, kind)
-                owners.append(own)
+                places, cued = self.cues(positions, kind)
+                owners.append(cued)
                 codes.append(self.tokens.ids[places].astype(np.int64) * len(KINDS) + number)
         columns, found = pd.factorize(np.concatenate(codes))
         shape = len(positions), len(found)

@@ -47,7 +47,7 @@ def pooled(network: Any, reading: Reading, windows: Sequence[Window], device: An
     first, parts, order = len(encoder.splitter.before), [], []
     ends = np.cumsum([len(sizes) for _, sizes in windows])
     how = device, fastest_precision(device), network, reading.depth
-    for batch, hidden, _ in hidden_states(encoder, [own for own, _ in windows], *how):
+    for batch, hidden, _ in hidden_states(encoder, [pieces for pieces, _ in windows], *how):
         sizes = np.concatenate([windows[w][1] for w in batch])
         lengths = np.array([len(windows[w][0]) for w in batch])
         starts = first + hidden.shape[1] * np.arange(len(batch))
@@ -62,16 +62,16 @@ def _encode(reading: Reading, windows: Sequence[Window]) -> list[Array]:
     keys = [np.r_[pieces, -round(1 / reading.depth), sizes] for pieces, sizes in windows]
     cache = reading.cache_dir and StateCache(reading.cache_dir, str(reading.encoder.digest))
     found = [cache.read(key) if cache else None for key in keys]
-    if missing := [w for w, own in enumerate(found) if own is None]:
+    if missing := [w for w, part in enumerate(found) if part is None]:
         states = pooled(
             None, reading, [windows[w] for w in missing], resolve_device(reading.device)
         )
         parts = half_states(states, reading).cpu().split([len(windows[w][1]) for w in missing])
-        for w, own in zip(missing, parts, strict=True):
-            found[w] = own
+        for w, part in zip(missing, parts, strict=True):
+            found[w] = part
             if cache:
-                cache.write(keys[w], own.clone())
-    return [own.numpy() for own in found if own is not None]
+                cache.write(keys[w], part.clone())
+    return [part.numpy() for part in found if part is not None]
 
 
 def _readable(tokens: Tokens, excluded: Array) -> Array:
@@ -131,15 +131,15 @@ class Spans:
             )
             kind = resolve_device(self.reading.device).type
             size = PIECES_PER_TASK[kind]
-            task_of = np.cumsum([len(own[0]) for _, own in distinct]) // size
+            task_of = np.cumsum([len(window[0]) for _, window in distinct]) // size
             tasks = [
-                delayed(_encode)(self.reading, [distinct[w][1] for w in own])
-                for own in np.split(np.arange(len(distinct)), np.flatnonzero(np.diff(task_of)) + 1)
+                delayed(_encode)(self.reading, [distinct[w][1] for w in task])
+                for task in np.split(np.arange(len(distinct)), np.flatnonzero(np.diff(task_of)) + 1)
             ]
             results = run_tasks(
                 tasks, n_jobs, "Reading" if progress else None, len(tasks) if kind == "cpu" else 1
             )
-            parts = (own for result in results for own in result)
+            parts = (part for result in results for part in result)
             found = dict(zip((key for key, _ in distinct), parts, strict=True))
             self._states = np.concatenate([found[key] for key in keys])
         return self._states
@@ -153,10 +153,10 @@ class Spans:
     def _means_of(self, states: Array) -> Array:
         parts = []
         for documents in np.array_split(np.arange(len(self.offsets) - 1), 1 + len(states) // 2**16):
-            own, owners = self.of(documents)
-            weights = self.sizes[own] / np.bincount(owners, self.sizes[own])[owners]
+            at, owners = self.of(documents)
+            weights = self.sizes[at] / np.bincount(owners, self.sizes[at])[owners]
             weighted = (
-                torch.from_numpy(states[own]).float() * torch.from_numpy(weights).float()[:, None]
+                torch.from_numpy(states[at]).float() * torch.from_numpy(weights).float()[:, None]
             )
             empty = weighted.new_zeros(len(documents), states.shape[1])
             parts.append(empty.index_add(0, torch.from_numpy(owners), weighted).numpy())

@@ -70,12 +70,12 @@ def _encode(reading: Reading, documents: Sequence[Array]) -> list[Tensor]:
     device = resolve_device(reading.device)
     cache = StateCache(reading.cache_dir, str(reading.encoder.digest))
     cached = [cache.read(pieces) for pieces in documents]
-    missing = [pieces for pieces, own in zip(documents, cached, strict=True) if own is None]
+    missing = [pieces for pieces, states in zip(documents, cached, strict=True) if states is None]
     fresh = _run_encoder(reading, missing)
     for pieces, states in zip(missing, fresh, strict=True):
         cache.write(pieces, states)
     remaining = iter(fresh)
-    return [next(remaining) if own is None else own.to(device) for own in cached]
+    return [next(remaining) if states is None else states.to(device) for states in cached]
 
 
 def _encode_ahead(reading: Reading, documents: Sequence[Array], keep: bool) -> list[Tensor]:

@@ -36,7 +36,8 @@ _SPACE_IN_UNSPACED = regex.compile(
 @cache
 def token_pattern(rules: TextRules, any_case: bool = False) -> regex.Pattern[str]:
     """For text in its `plain_form`, unless `any_case`, which is a third as fast."""
-    return regex.compile(rules.token, regex.VERBOSE | regex.V1 | regex.IGNORECASE * any_case)
+    flags = regex.VERBOSE | regex.V1
+    return regex.compile(rules.token, flags | regex.IGNORECASE if any_case else flags)
 
 
 @cache

@@ -29,8 +29,8 @@ class TransformerEncoder:
             self.splitter, table = self.checkpoint.splitter, self.checkpoint.word_table()
             weights = self.checkpoint.trained_weights()
         digest = hashlib.sha256()
-        for own in weights:
-            digest.update(own.ravel()[::97].tobytes())  # a sample: any training moves them all
+        for weight in weights:
+            digest.update(weight.ravel()[::97].tobytes())  # a sample: any training moves them all
         if folder is None and (downloaded := cached_folder(name, revision)):
             revision = downloaded.name
         self.id = EncoderId(name, revision, digest.hexdigest(), marker_is_piece=False)

@@ -37,7 +37,7 @@ class WordVectors:
         """Words x rows of the table, scaled to give unit vectors."""
         starts = range(0, self.shape[0], WORDS_PER_BLOCK)
         sums = (self._counts[start : start + WORDS_PER_BLOCK] @ self._table for start in starts)
-        lengths = np.sqrt(np.concatenate([np.einsum("ij,ij->i", own, own) for own in sums]))
+        lengths = np.sqrt(np.concatenate([np.einsum("ij,ij->i", block, block) for block in sums]))
         return sparse.diags_array(1 / np.maximum(lengths, 1e-12), format="csr") @ self._counts
 
     def __matmul__(self, directions: Array) -> Array:

@@ -16,9 +16,8 @@ from dowhy_text.estimation.estimand import Estimand
 from dowhy_text.estimation.study import Study
 from dowhy_text.inputs.table import Table
 from dowhy_text.integrations.dowhy.estimator import TextEstimator
-from dowhy_text.integrations.econml.final_stage import FinalStage, kept_rows, served_propensity
+from dowhy_text.integrations.econml.final_stage import FinalStage, kept_rows
 from dowhy_text.integrations.econml.models import OutcomeModel
-from dowhy_text.integrations.econml.trimming import trimmed
 from dowhy_text.methods.base import Method
 from dowhy_text.methods.catr import CATR
 
@@ -49,11 +48,27 @@ class _Outcomes(RegressorMixin, _Lookup):
 
 
 class TextEconMLEstimator(TextEstimator):
-    """`method_name="backdoor.text_econml"`, with `learner` and `method` among the options.
+    """The estimator behind `method_name="backdoor.text_econml"`: an EconML learner on text.
 
     The method is cross-fitted as usual, and the learner's final stage is fitted on its predictions
     with the effect modifiers as X. `cate_estimates` are the learner's. Averages are AIPW, which is
-    right for "att" and "atc" even if X misses some of the heterogeneity.
+    right for "att" and "atc" even if X misses some of the heterogeneity. It also takes the
+    method's keywords, and those of `CATREstimator` but `score`.
+
+    Parameters
+    ----------
+    identified_estimand : dowhy.causal_identifier.IdentifiedEstimand
+        From `identify_effect`. DoWhy passes it.
+    learner : EconML learner, default LinearDRLearner()
+        A DR learner, or a DML one with `discrete_treatment=True`.
+    method : CATR or CTAM, default CATR()
+        What makes its nuisance predictions.
+
+    Examples
+    --------
+    >>> by_age = model.estimate_effect(estimand, "backdoor.text_econml", effect_modifiers=["age"])
+    >>> by_age.cate_estimates.shape
+    (500,)
     """
 
     estimation_options = tuple(name for name in TextEstimator.estimation_options if name != "score")
@@ -90,18 +105,17 @@ class TextEconMLEstimator(TextEstimator):
                 f"The text {in_x} cannot be an effect modifier, as the final model needs numbers. "
                 "Turn it into columns with dowhy_text.discover_phrases."
             )
-        if study.dosed:
-            raise ValueError(
-                f"The treatment {study.arms.name!r} looks continuous, and backdoor.text_econml "
-                "compares arms. Use backdoor.catr for a dose-response curve, or give a DML learner "
-                'nuisance_models(family="dml") for slopes.'
-            )
+        study.design.require_arms(
+            study,
+            "backdoor.text_econml compares arms. Use backdoor.catr for a dose-response curve, or "
+            'give a DML learner nuisance_models(family="dml") for slopes',
+        )
         fit = super()._cross_fit(study, data)
-        sample = fit.study.sample  # with stand-ins for any outcomes that were not seen
+        sample = fit.study.sample  # with pseudo-outcomes, if some outcomes were not seen
         firsts = np.unique(study.for_rows(sample.arms), return_index=True)[1]
         self._labels = np.array(data[study.arms.name].iloc[firsts].tolist())
         order = np.argsort(self._labels)
-        propensity = served_propensity(fit)[:, order]
+        propensity = fit.served_propensity[:, order]
         self._modifier_table = Table.fit(data[self._effect_modifier_names]).unscaled()
         if (x := self._modifiers(data)) is not None:
             x = pd.DataFrame(study.for_sample(x.to_numpy()), columns=x.columns)
@@ -124,10 +138,10 @@ class TextEconMLEstimator(TextEstimator):
     def _estimand(
         self, units: object, data: pd.DataFrame, fit: CrossFit, pair: tuple[int, int]
     ) -> Estimand:
-        return trimmed(super()._estimand(units, data, fit, pair), self._kept)
+        return super()._estimand(units, data, fit, pair).trimmed(self._kept)
 
     def row_effects(self, data: pd.DataFrame) -> Array:
         rows = self._target_units if isinstance(self._target_units, pd.DataFrame) else data
         treated, control = self._labels[list(self.contrast.pair)]
         effects = self.learner.effect(self._modifiers(rows), T0=control, T1=treated)
-        return np.full(len(rows), np.nan if self.contrast.obstacle else np.ravel(effects))
+        return np.full(len(rows), np.nan if self.contrast.violation else np.ravel(effects))

@@ -58,11 +58,11 @@ class TextEstimate(Result, CausalEstimate):
             facts["Interval"] = f"bootstrap, {self.estimator.num_simulations:,} refits"
         return facts
 
-    def in_fitted_order(self, data: pd.DataFrame, names: list[Any]) -> pd.DataFrame:
+    def _in_fitted_order(self, data: pd.DataFrame, names: list[Any]) -> pd.DataFrame:
         """`data`, with any columns added since the fit; or if its rows have moved, our copy."""
         if self.estimator.fitted_rows.are_in(data):
             return data
-        added = [own.name for own in names if isinstance(own, pd.Series)] or [
+        added = [by.name for by in names if isinstance(by, pd.Series)] or [
             name for name in names if name in data and name not in self._data
         ]
         if added:
@@ -95,7 +95,7 @@ class TextEstimate(Result, CausalEstimate):
         return self.estimate_conditional_effects(num_quantiles=quantiles)
 
     def _subgroups(self, names: list[Any], num_quantiles: int) -> Any:
-        data = self.in_fitted_order(self._users_frame, names)
+        data = self._in_fitted_order(self._users_frame, names)
         study = self.contrast.fit.study
         keys = [
             pd.qcut(column.astype(float), num_quantiles, duplicates="drop")
@@ -130,8 +130,8 @@ class TextEstimate(Result, CausalEstimate):
         numbers, rows = subgroups.ngroup().to_numpy(), []
         for number in range(subgroups.ngroups):
             inside = study.for_sample(1.0 * (numbers == number))
-            own = replace(self.contrast, estimand=self.contrast.estimand.within(inside))
-            rows.append(own.inference.row() | {"rows": np.count_nonzero(own.members)})
+            subgroup = replace(self.contrast, estimand=self.contrast.estimand.within(inside))
+            rows.append(subgroup.inference.row() | {"rows": np.count_nonzero(subgroup.members)})
         return pd.DataFrame(rows, subgroups.size().index)
 
     def estimate_conditional_effects(

@@ -2,29 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Hashable
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, Literal
+from datetime import timedelta
+from typing import Literal
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from dowhy_text.inputs.alignment import aligned
-from dowhy_text.inputs.incomplete import read_missing, read_survival
-from dowhy_text.inputs.outcome import Outcome, read_outcome
 from dowhy_text.options import check_choice, check_integer, suggestion
+
+RowValues = Hashable | ArrayLike  # a column's name, or a value for each row
 
 
 @dataclass(frozen=True)
 class Estimation:
     n_folds: int = 5
     n_repeats: int | Literal["auto"] = "auto"
-    groups: Any = None
-    sample_weight: Any = None
-    event: Any = None
-    horizon: Any = None
-    missing_outcome: str | None = None
+    groups: RowValues = None
+    sample_weight: RowValues = None
+    event: RowValues = None
+    cause: int | None = None
+    horizon: float | timedelta | None = None
+    time_unit: str | None = None
+    missing_outcome: Literal["at_random"] | None = None
     score: str | None = None
     n_jobs: int | None = None
     progress: bool = True
@@ -44,11 +47,11 @@ class Estimation:
                 "With event=, leave out missing_outcome. Give a row that was never followed up "
                 "the time 0 and no event."
             )
-
-    def outcome_reader(self, event: pd.Series | None) -> Callable[[pd.Series], Outcome]:
-        if event is not None:
-            return partial(read_survival, event=event, horizon=self.horizon)
-        return read_missing if self.missing_outcome else read_outcome
+        if self.event is None and (self.cause is not None or self.time_unit):
+            raise ValueError(
+                'cause and time_unit are for a time to an event, as in event="status", cause=1, '
+                "horizon=180."
+            )
 
 
 class RowOptions:
@@ -79,3 +82,15 @@ class RowOptions:
                 f"{option} cannot follow resampled rows by this index. Give a column's name."
             )
         return column.loc[data.index]
+
+
+class FittedRows:
+    """A copy of the columns that a fit read, as the user's frame can be sorted or edited later."""
+
+    def __init__(self, data: pd.DataFrame, names: list[object]) -> None:
+        self.frame = data.loc[:, data.columns.isin(names)].copy()
+
+    def are_in(self, data: pd.DataFrame) -> bool:
+        """Whether `data` has the same rows in the same order, whatever other columns it has."""
+        names = self.frame.columns
+        return bool(names.isin(data.columns).all()) and data[names].equals(self.frame)

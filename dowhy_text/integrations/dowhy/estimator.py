@@ -1,4 +1,4 @@
-"""CATR and CTAM as DoWhy estimators."""
+"""What DoWhy asks of an estimator, for any of our methods."""
 
 from __future__ import annotations
 
@@ -6,9 +6,7 @@ import copy
 import inspect
 import os
 import warnings
-from collections.abc import Callable
 from dataclasses import fields, replace
-from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -16,25 +14,21 @@ import pandas as pd
 from dowhy.causal_estimator import CausalEstimate, CausalEstimator
 
 from dowhy_text.arrays import Array
+from dowhy_text.designs.choice import choose_design
+from dowhy_text.designs.survival.outcome import refuse_censoring_flag
 from dowhy_text.estimation.bootstrap import Bootstrap
 from dowhy_text.estimation.contrast import Contrast
 from dowhy_text.estimation.crossfit import CrossFit, cross_fit
-from dowhy_text.estimation.dose_contrast import DoseContrast, contrast_of
 from dowhy_text.estimation.estimand import Estimand
 from dowhy_text.estimation.populations import read_estimand
 from dowhy_text.estimation.study import Study, read_study
 from dowhy_text.inputs.documents import as_list, is_free_text
-from dowhy_text.inputs.dose import looks_continuous
-from dowhy_text.inputs.incomplete import refuse_censoring_flag
 from dowhy_text.inputs.treatment import MIN_ARM_ROWS
 from dowhy_text.integrations.dowhy.estimate import TextEstimate
-from dowhy_text.integrations.dowhy.estimation import Estimation, RowOptions
+from dowhy_text.integrations.dowhy.estimation import Estimation, FittedRows, RowOptions
 from dowhy_text.integrations.dowhy.refits import check_refuter
-from dowhy_text.integrations.dowhy.rows import FittedRows
 from dowhy_text.methods.base import Method
-from dowhy_text.methods.catr import CATR
-from dowhy_text.methods.ctam import CTAM
-from dowhy_text.options import check_choice, check_integer, check_number, suggestion
+from dowhy_text.options import check_choice, check_integer, check_number, refuse_unknown, suggestion
 from dowhy_text.results.audit import check_refutable
 from dowhy_text.stats.scores import Inference
 from dowhy_text.text.corpus import Corpus
@@ -63,11 +57,7 @@ class TextEstimator(CausalEstimator):
         method = self._base_method(params)
         self.method = method.set_params(**take(method.get_params()))
         known = sorted([*method.get_params(), *self.estimation_options])
-        for name in params:
-            raise ValueError(
-                f"{name!r} is not an option of {type(method).__name__}.{suggestion(name, known)} "
-                f"The options are {', '.join(known)}."
-            )
+        refuse_unknown(params, known, type(method).__name__)
         self.estimation.validate()
         check_number("confidence_level", self.confidence_level, positive=True, below=1)
         check_choice("score", self.estimation.score, (None, *method.scorers()))
@@ -126,47 +116,39 @@ class TextEstimator(CausalEstimator):
         return names
 
     def _read_study(self, data: pd.DataFrame, treatment: Any, outcome: Any) -> Study:
-        own, original, names = self.estimation, self._original, self._confounder_names(data)
+        options, names = self.estimation, self._confounder_names(data)
         groups, weights, event = (
-            self._row_options.read(own, option, data)
+            self._row_options.read(options, option, data)
             for option in ("groups", "sample_weight", "event")
         )
         if event is not None and event.name in names:
             raise ValueError(
                 f"The event {event.name!r} is part of the outcome. Remove it from the confounders."
             )
-        if original is not None and outcome != original.outcome_name:
-            event = None  # a refuter's dummy outcome is not a time
-        read_y: Callable[..., Any] = own.outcome_reader(event)
-        if original is None:
-            refuse_censoring_flag(own.event, data)
-        elif event is None:  # a resample repeats an outlier, which must not make it a code
-            read_y = partial(read_y, check_codes=False)
+        if self._original is None:
+            refuse_censoring_flag(options.event, data)
         named = [column.name for column in (weights, event) if column is not None]
         self.fitted_rows = FittedRows(data, [*names, treatment, outcome, *named])
-        frame = self.fitted_rows.frame
-        study = read_study(
-            frame[names],
+        frame, least_rows = self.fitted_rows.frame, max(MIN_ARM_ROWS, options.n_folds)
+        design = choose_design(
             frame[treatment],
             frame[outcome],
-            groups,
-            self.method,
-            max(MIN_ARM_ROWS, own.n_folds),
-            self._corpus,
-            weights,
-            read_y,
-            looks_continuous(frame[treatment]) if original is None else original.dosed,
+            self._original,
+            missing_outcome=options.missing_outcome,
+            event=event,
+            cause=options.cause,
+            horizon=options.horizon,
+            time_unit=options.time_unit,
         )
-        self.method.check_serves(study.sample)
-        return study
+        columns = frame[names], frame[treatment], frame[outcome], groups, weights
+        return read_study(design, self.method, *columns, self._corpus, least_rows)
 
     def _cross_fit(self, study: Study, data: pd.DataFrame) -> CrossFit:
-        own = self.estimation
-        progress = own.progress and not self._is_refit
-        # The papers cross-fit once, and a curve does not rest on the rows of any one band.
-        once = own.n_repeats == "auto" and (self.method.preset or study.dosed)
-        n_repeats = 1 if once else own.n_repeats
-        return cross_fit(study, self.method, own.n_folds, n_repeats, own.n_jobs, progress)
+        options, n_repeats = self.estimation, self.estimation.n_repeats
+        if n_repeats == "auto" and (self.method.preset or not study.design.repeats_if_thin):
+            n_repeats = 1
+        progress = options.progress and not self._is_refit
+        return cross_fit(study, self.method, options.n_folds, n_repeats, options.n_jobs, progress)
 
     def _estimand(
         self, units: object, data: pd.DataFrame, fit: CrossFit, pair: tuple[int, int]
@@ -176,10 +158,8 @@ class TextEstimator(CausalEstimator):
     def fit(self, data: pd.DataFrame, effect_modifier_names: Any = None, **fit_params: Any) -> Self:
         if unknown := sorted(set(fit_params) - self._given_at_fit):
             raise ValueError(f"fit takes no options, but got {unknown}. Put them in method_params.")
-        treatment, outcome = (
-            self._target_estimand.treatment_variable,
-            self._target_estimand.outcome_variable,
-        )
+        estimand = self._target_estimand
+        treatment, outcome = estimand.treatment_variable, estimand.outcome_variable
         if len(treatment) != 1 or len(outcome) != 1:
             raise ValueError(
                 f"Give one treatment and one outcome, not {treatment} and {outcome}. Combine "
@@ -188,12 +168,8 @@ class TextEstimator(CausalEstimator):
         self._effect_modifier_names = [
             name for name in as_list(effect_modifier_names) if name in data
         ]
-        twice = set(data.columns[data.columns.duplicated()])
-        if twice := twice & {
-            *treatment,
-            *outcome,
-            *(self._target_estimand.get_adjustment_set() or []),
-        }:
+        used = {*treatment, *outcome, *(estimand.get_adjustment_set() or [])}
+        if twice := used.intersection(data.columns[data.columns.duplicated()]):
             raise ValueError(
                 f"The columns {sorted(twice)} appear twice. Rename or drop one of each."
             )
@@ -212,10 +188,7 @@ class TextEstimator(CausalEstimator):
         target_units: Any = "ate",
         **_: Any,
     ) -> TextEstimate:
-        if self._fit is None:
-            raise ValueError(
-                "This estimator has not been fitted. Call with fit_estimator=True first."
-            )
+        fit = self._fitted
         if not self.fitted_rows.are_in(data):
             raise ValueError(
                 "These are not the rows that were fitted, or they were sorted or edited since. "
@@ -223,12 +196,12 @@ class TextEstimator(CausalEstimator):
             )
         if isinstance(target_units, pd.DataFrame):
             target_units = target_units.copy()
-        pair = self._fit.study.arms.pair(treatment_value, control_value)
+        pair = fit.study.arms.pair(treatment_value, control_value)
         self.update_input(treatment_value, control_value, target_units)
-        estimand = self._estimand(target_units, data, self._fit, pair)
+        estimand = self._estimand(target_units, data, fit, pair)
         values = treatment_value, control_value
-        self._contrast = contrast_of(
-            self._fit, estimand, self.score_name, values, self.confidence_level
+        self._contrast = fit.study.design.contrast(
+            fit, estimand, self.score_name, values, self.confidence_level
         )
         self._bootstrap = Bootstrap(self._contrast, self.estimation.n_jobs)
         # DoWhy reuses an estimator for other targets, so each estimate keeps a copy of its own.
@@ -237,6 +210,14 @@ class TextEstimator(CausalEstimator):
             for concern in estimate.diagnostics.concerns(quote=False):
                 warnings.warn(concern, stacklevel=4)
         return estimate
+
+    @property
+    def _fitted(self) -> CrossFit:
+        if self._fit is None:
+            raise ValueError(
+                "This estimator has not been fitted. Call with fit_estimator=True first."
+            )
+        return self._fit
 
     @property
     def contrast(self) -> Contrast:
@@ -261,13 +242,10 @@ class TextEstimator(CausalEstimator):
             # Other folds would move the refits away from the estimate, and so seem to refute it.
             new.estimation = replace(self.estimation, n_repeats=len(self._contrast.fit.repeats))
             new._original = self._contrast.fit.study
-            if isinstance(settled := self._contrast.fit.method, Method):
-                new.method = settled  # which reads the text as the estimate did
+            new.method = self._contrast.fit.method  # which reads the text as the estimate did
         new._target_estimand, new._is_refit = identified_estimand, True
-        new._significance_test, new._effect_strength_eval = (
-            test_significance,
-            evaluate_effect_strength,
-        )
+        new._significance_test = test_significance
+        new._effect_strength_eval = evaluate_effect_strength
         if confidence_intervals is not None:
             new._confidence_intervals = confidence_intervals
         new._fit = new._contrast = None
@@ -321,19 +299,4 @@ class TextEstimator(CausalEstimator):
         arm = fit.study.arms.code(x, "x")
         pair = (arm, (arm + 1) % fit.study.sample.n_arms)
         estimand = self._estimand(data_df, fit.study.confounders, fit, pair)
-        contrast = replace(self.contrast, estimand=estimand)
-        if isinstance(contrast, DoseContrast):
-            contrast = replace(contrast, doses=(contrast.bands.dose(x, "x"),) * 2)
-        return np.nan if contrast.obstacle else contrast.arm_mean(0).value
-
-
-class CATREstimator(TextEstimator):
-    """`method_name="backdoor.catr"`. Takes the keywords of `CATR` and those of `Estimation`."""
-
-    method_class = CATR
-
-
-class CTAMEstimator(TextEstimator):
-    """`method_name="backdoor.ctam"`. Takes the keywords of `CTAM` and those of `Estimation`."""
-
-    method_class = CTAM
+        return replace(self.contrast, estimand=estimand).mean_under(x)

@@ -9,10 +9,11 @@ from typing import Any
 
 # DoWhy imports a module of its own package and takes the class of that module's name.
 _SHORT_NAMES = {
-    "causal_estimators.catr_estimator": ("estimator", "CATREstimator"),
-    "causal_estimators.ctam_estimator": ("estimator", "CTAMEstimator"),
+    "causal_estimators.catr_estimator": ("methods", "CATREstimator"),
+    "causal_estimators.ctam_estimator": ("methods", "CTAMEstimator"),
     "causal_estimators.text_econml_estimator": ("econml_estimator", "TextEconMLEstimator"),
     "causal_refuters.residual_hsic": ("refuter", "ResidualHsic"),
+    "causal_refuters.negative_control": ("refuter", "NegativeControl"),
 }
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from dataclasses import replace
 from functools import cached_property
 from itertools import combinations
 from typing import Any
@@ -12,15 +13,11 @@ import pandas as pd
 
 from dowhy_text.arrays import Array
 from dowhy_text.estimation.crossfit import CrossFit, Repeat
-from dowhy_text.estimation.dose_contrast import contrast_of
-from dowhy_text.estimation.populations import read_estimand
 from dowhy_text.estimation.study import Study, read_study
 from dowhy_text.inputs.alignment import INDEXED, aligned
-from dowhy_text.inputs.dose import Dose
 from dowhy_text.inputs.groups import read_groups
-from dowhy_text.integrations.econml.final_stage import kept_rows, served_propensity
+from dowhy_text.integrations.econml.final_stage import average_effect, kept_rows
 from dowhy_text.integrations.econml.models import OutcomeModel, as_frame, fingerprint
-from dowhy_text.integrations.econml.trimming import trimmed
 from dowhy_text.results.audit import Audit, audit_fit, check_refutable
 from dowhy_text.results.result import Result
 
@@ -48,7 +45,7 @@ def _repeat(models: list[OutcomeModel], study: Study) -> Repeat:
 
 def _kept_rows(learner: Any, fit: CrossFit) -> Array:
     """The rows that the learner did not trim, by the propensities that its final stage saw."""
-    served = [served_propensity(CrossFit(fit.study, fit.method, [one])) for one in fit.repeats]
+    served = [CrossFit(fit.study, fit.method, [one]).served_propensity for one in fit.repeats]
     combine: Any = np.median if getattr(learner, "mc_agg", None) == "median" else np.mean
     kept = kept_rows(learner, fit.study.for_rows(combine(served, axis=0)))
     return fit.study.for_sample(1.0 * kept)
@@ -63,7 +60,7 @@ class Explanation(Result):
         return audit_fit(self.contrast.fit, self.contrast.pair[0])
 
     def __str__(self) -> str:
-        testable = self.contrast.fit.study.corpus is not None and not self.contrast.obstacle
+        testable = self.contrast.fit.study.corpus is not None and not self.contrast.violation
         return super().__str__() + (f"\nResidual HSIC, {self.refutation!r}" if testable else "")
 
 
@@ -136,16 +133,9 @@ def explain(
         outcome = outcome == np.unique(outcome)[-1]
     text = [frame.columns[place] for place in first.joint_.schema.text]
     method = copy.copy(first.method_).set_params(text=text or None)
-    study = read_study(
-        frame,
-        _column(T, frame, "T"),
-        outcome,
-        _groups(groups, frame, first),
-        method,
-        known=first.joint_.shared.corpus,
-        weights=None if sample_weight is None else _column(sample_weight, frame, "sample_weight"),
-        dosed=first.joint_.centres is not None,
-    )
+    weights = None if sample_weight is None else _column(sample_weight, frame, "sample_weight")
+    columns = frame, _column(T, frame, "T"), outcome, _groups(groups, frame, first), weights
+    study = read_study(first.joint_.design, method, *columns, first.joint_.corpus.content)
     if fingerprint(study.sample) != first.fingerprint_:
         raise ValueError(_DIFFERENT)
     if not np.allclose(study.sample.weights, first.weights_):
@@ -155,10 +145,7 @@ def explain(
         )
 
     fit = CrossFit(study, method, [_repeat(models, study) for models in iterations])
-    control, treated = (study.arms.labels[code] for code in first.joint_.order[:2])
-    if isinstance(dose := study.sample.treatment, Dose):
-        control, treated = np.quantile(dose.values, [0.25, 0.75])
-    values = treated if T1 is None else T1, control if T0 is None else T0
-    estimand = read_estimand("ate", frame, fit, study.arms.pair(*values))
-    estimand = trimmed(estimand, _kept_rows(learner, fit))
-    return Explanation(contrast_of(fit, estimand, "aipw", values))
+    treated, control = study.design.default_comparisons(study, first.joint_.order)[0]
+    contrast = average_effect(fit, (treated if T1 is None else T1, control if T0 is None else T0))
+    estimand = contrast.estimand.trimmed(_kept_rows(learner, fit))
+    return Explanation(replace(contrast, estimand=estimand))

@@ -11,6 +11,7 @@ as in targeted learning:
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -21,10 +22,9 @@ from sklearn.base import clone
 from dowhy_text.arrays import Array
 from dowhy_text.estimation.contrast import Contrast
 from dowhy_text.estimation.crossfit import CrossFit
-from dowhy_text.estimation.dose_contrast import contrast_of
 from dowhy_text.estimation.estimand import named_estimand
-from dowhy_text.inputs.dose import Dose
-from dowhy_text.stats.scores import bounded, standard_error
+from dowhy_text.inputs.sample import Sample
+from dowhy_text.stats.scores import LEVEL, standard_error
 
 # Their intervals come from their residuals. A forest would take stretched residuals for signal.
 LINEAR_MODELS = (
@@ -35,14 +35,6 @@ LINEAR_MODELS = (
 ROWS_PER_FEATURE = 4  # with fewer, the features would leave too little residual to stretch
 
 
-def served_propensity(fit: CrossFit) -> Array:
-    """Rows x arms. EconML itself clips only at 1e-6."""
-    sample, propensity = fit.study.sample, fit.predictions.propensity
-    if isinstance(sample.treatment, Dose):  # a floor would draw the expected dose to the middle
-        return propensity
-    return bounded(propensity, sample.shares)
-
-
 def kept_rows(learner: Any, propensity: Array) -> Array:
     """A mask of the rows that a DR learner's `trimming_threshold` leaves."""
     threshold = getattr(learner, "trimming_threshold", None)
@@ -51,6 +43,11 @@ def kept_rows(learner: Any, propensity: Array) -> Array:
     if threshold == "auto":
         threshold = _calculate_crump_threshold(propensity)
     return np.asarray(propensity.min(axis=1) >= threshold)
+
+
+def average_effect(fit: CrossFit, compared: tuple[object, object]) -> Contrast:
+    estimand = named_estimand("ATE", fit.study.arms.pair(*compared), fit.study.sample)
+    return fit.study.design.contrast(fit, estimand, "aipw", compared, LEVEL)
 
 
 @dataclass(frozen=True)
@@ -74,55 +71,38 @@ class FinalStage:
             target = pseudo_outcomes[:, arm] - pseudo_outcomes[:, self.order[0]]
             change[:, arm] += self._stretch(target, np.ones((len(target), 1)), [contrast])
         # A pseudo-outcome moves one for one with the prediction for an arm that was not taken.
-        return predicted + change - sample.treatment.own(change)[:, None]
+        return predicted + change - sample.treatment.factual(change)[:, None]
 
     def mean_outcomes(self) -> Array:
         """One for each row, over the arms that it might have had, for a DML learner."""
         sample, propensity, correction = self._sample, self._propensity, self._correction
         expected = (propensity * (self.fit.predictions.adjusted[self.rows] + correction)).sum(1)
-        expected -= sample.treatment.own(correction)
-        if isinstance(dose := sample.treatment, Dose):
-            treated, control = self._doses
-            surprises = dose.residual(propensity, 0) / (treated - control)
-        else:
-            surprises = (sample.indicators - propensity)[:, self.order[1:]]
-        return expected - self._stretch(sample.y - expected, surprises, self.contrasts)
+        expected -= sample.treatment.factual(correction)
+        residuals = np.column_stack([c.treatment_residual for c in self.contrasts])[self.rows]
+        return expected - self._stretch(sample.y - expected, residuals, self.contrasts)
 
     @property
-    def _sample(self) -> Any:
+    def _sample(self) -> Sample:
         return self.fit.study.sample.take(self.rows)
 
     @property
     def _propensity(self) -> Array:
-        return served_propensity(self.fit)[self.rows]
+        return self.fit.served_propensity[self.rows]
 
     @property
     def _correction(self) -> Array:
         """Rows x arms."""
         if (extrapolation := self.fit.extrapolation) is None:
             return np.zeros_like(self._propensity)
-        return np.outer(extrapolation.reach[self.rows], extrapolation.shifts)
+        return np.outer(extrapolation.row_scale[self.rows], extrapolation.shifts)
 
-    @property
-    def _doses(self) -> tuple[float, float]:
-        """Two that a slope lies between."""
-        dose = self.fit.study.sample.treatment
-        assert isinstance(dose, Dose)
-        return float(dose.centres[-1]), float(dose.centres[0])
-
-    @property
+    @cached_property
     def contrasts(self) -> list[Contrast]:
         """Our own estimate of each of the learner's average effects."""
         study = self.fit.study
-        labels = [study.arms.labels[arm] for arm in self.order]
-        compared: list[tuple[object, object]] = [(label, labels[0]) for label in labels[1:]]
-        if study.dosed:
-            compared = [self._doses]
         return [
-            contrast_of(
-                self.fit, named_estimand("ATE", study.arms.pair(*two), study.sample), "aipw", two
-            )
-            for two in compared
+            average_effect(self.fit, two)
+            for two in study.design.default_comparisons(study, self.order)
         ]
 
     def _features(self) -> Array:

@@ -10,10 +10,11 @@ from typing import NamedTuple
 import pandas as pd
 
 from dowhy_text.arrays import Array
+from dowhy_text.designs.base import StudyDesign
 from dowhy_text.estimation.nuisances import Trained
 from dowhy_text.inputs.schema import Schema
-from dowhy_text.integrations.econml.shared import Loan, SharedCorpus, digest_of
-from dowhy_text.stats.scores import bounded
+from dowhy_text.integrations.econml.shared import Loan, digest_of
+from dowhy_text.text.corpus import Corpus
 
 _last = threading.local()  # EconML asks about the same rows for each arm, and again for each score
 
@@ -38,12 +39,13 @@ class HeldOut(NamedTuple):
 @dataclass(frozen=True)
 class Joint:
     schema: Schema
-    shared: SharedCorpus
+    corpus: Loan[Corpus]
     trained: Trained
     order: Array  # the model's number for each of EconML's arms
     shares: Array
     width: int
-    centres: Array | None  # of the bands, if the treatment is continuous
+    design: StudyDesign
+    levels: Array  # as in `Arms.levels`
     held_out: Loan[HeldOut] = field(default_factory=lambda: Loan(None))
 
     def predict(self, frame: pd.DataFrame) -> Served:
@@ -56,10 +58,8 @@ class Joint:
             return held_out.served
         joint, last_digest, served = getattr(_last, "asked", (lambda: None, "", None))
         if joint() is not self or last_digest != digest:
-            found = self.trained.model.predict(self.schema.covariates(frame, self.shared.corpus))
-            propensity = found.propensity
-            if self.centres is None:  # a floor would draw the expected dose to the middle
-                propensity = bounded(propensity, self.shares)
+            found = self.trained.model.predict(self.schema.covariates(frame, self.corpus.content))
+            propensity = self.design.served_propensity(found.propensity, self.shares)
             served = Served(propensity, found.adjusted)
             _last.asked = weakref.ref(self), digest, served
         assert served is not None

@@ -13,40 +13,31 @@ import hashlib
 import threading
 from dataclasses import replace
 from typing import Any, Self
-from uuid import uuid4
 
 import numpy as np
 import pandas as pd
 from econml.sklearn_extensions.model_selection import SingleModelSelector
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.metaestimators import available_if
 
 from dowhy_text.arrays import Array
+from dowhy_text.designs.choice import design_for_learner
 from dowhy_text.estimation.crossfit import CrossFit, fit_splits
-from dowhy_text.estimation.folds import find_units
 from dowhy_text.estimation.nuisances import Trained
 from dowhy_text.estimation.study import Study, read_study
 from dowhy_text.inputs.alignment import aligned
-from dowhy_text.inputs.dose import Doses
 from dowhy_text.inputs.groups import read_weights
-from dowhy_text.inputs.outcome import outcome_numbers, read_outcome
-from dowhy_text.inputs.sample import Covariates, Sample
-from dowhy_text.inputs.treatment import MAX_ARMS, Treatment
+from dowhy_text.inputs.outcome import outcome_numbers
+from dowhy_text.inputs.sample import Sample
+from dowhy_text.inputs.treatment import MAX_ARMS
 from dowhy_text.integrations.callers import caller_variables
-from dowhy_text.integrations.econml.final_stage import FinalStage, served_propensity
+from dowhy_text.integrations.econml.final_stage import FinalStage
 from dowhy_text.integrations.econml.joint import HeldOut, Joint, Served
 from dowhy_text.integrations.econml.refusals import check_folds, check_identified, check_inference
-from dowhy_text.integrations.econml.shared import (
-    Loan,
-    SharedCorpus,
-    digest_of,
-    without_rare_findings,
-)
+from dowhy_text.integrations.econml.shared import Loan, digest_of, without_rare_findings
 from dowhy_text.methods.base import Method
-from dowhy_text.methods.catr import CATR
-from dowhy_text.options import check_choice
 
 _waiting = threading.local()  # the propensity fit that awaits its outcome fit, in this thread
 
@@ -90,7 +81,7 @@ class _Nuisance(BaseEstimator, SingleModelSelector):
 
 
 class PropensityModel(ClassifierMixin, _Nuisance):
-    dosed_ = False
+    is_continuous_ = False
 
     def train(
         self, is_selecting: bool, folds: Any, X: Any, y: Any, groups: Any = None, **kwargs: Any
@@ -124,21 +115,21 @@ class TreatmentModel(PropensityModel):
         # EconML does not say which it is, but it numbers arms 0, 1, ... as integers.
         values, kind = self.classes_, self.classes_.dtype.kind
         numbered = kind in "iu" and values[0] == 0 and values[-1] == len(values) - 1 < MAX_ARMS
-        self.dosed_ = kind in "iuf" and not numbered
-        self.classes_ = values[:0] if self.dosed_ else values
+        self.is_continuous_ = kind in "iuf" and not numbered
+        self.classes_ = values[:0] if self.is_continuous_ else values
         return self
 
-    @available_if(lambda self: not self.dosed_)
+    @available_if(lambda self: not self.is_continuous_)
     def predict_proba(self, X: Any) -> Array:
         return super().predict_proba(X)
 
     def predict(self, X: Any) -> Array:
-        if not self.dosed_:
+        if not self.is_continuous_:
             return super().predict(X)
-        return self._joint.predict(as_frame(X)).propensity @ self._joint.centres
+        return self._joint.predict(as_frame(X)).propensity @ self._joint.levels
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        judge = r2_score if self.dosed_ else accuracy_score
+        judge = r2_score if self.is_continuous_ else accuracy_score
         return float(judge(y, self.predict(X), sample_weight=sample_weight))
 
 
@@ -158,11 +149,11 @@ class OutcomeModel(_Nuisance):
                 f"same call of nuisance_models(), in the same thread. {_USE_STANDALONE}"
             )
         partner, frame, treatment = waiting
-        own, width = np.asarray(X, object), frame.shape[1]
+        given, width = np.asarray(X, object), frame.shape[1]
         one_hot = treatment.to_numpy()[:, None] == partner.classes_[1:]
-        self.takes_treatment_ = own.shape[1] != width
-        if not as_frame(own[:, :width]).equals(frame) or (
-            self.takes_treatment_ and not np.array_equal(own[:, width:].astype(float), one_hot)
+        self.takes_treatment_ = given.shape[1] != width
+        if not as_frame(given[:, :width]).equals(frame) or (
+            self.takes_treatment_ and not np.array_equal(given[:, width:].astype(float), one_hot)
         ):
             raise RuntimeError(
                 f"The two models were given different rows or columns. {_USE_STANDALONE}"
@@ -190,7 +181,8 @@ class OutcomeModel(_Nuisance):
         """One training on all rows, outside a learner."""
         partner, frame, treatment = self._collect(X)
         study = self._read(partner, frame, treatment, y, sample_weight, None)
-        trained = self.method_.train(study.sample.take(np.flatnonzero(study.sample.weights)))
+        weighted = study.sample.take(np.flatnonzero(study.sample.weights))
+        trained = study.design.train(self.method_, weighted, ())
         self.joint_ = partner.joint_ = _joint(study, partner, trained)
         return self
 
@@ -204,18 +196,12 @@ class OutcomeModel(_Nuisance):
         groups: Any,
     ) -> Study:
         self.method.validate()
-        study = read_study(
-            frame,
-            treatment,
-            aligned(np.asarray(y), frame, "Y"),
-            None if groups is None else aligned(np.asarray(groups), frame, "groups"),
-            self.method,
-            weights=weights,
-            dosed=partner.dosed_,
-        )
+        design = design_for_learner(partner.is_continuous_)
+        outcome = aligned(np.asarray(y), frame, "Y")
+        groups = None if groups is None else aligned(np.asarray(groups), frame, "groups")
+        study = read_study(design, self.method, frame, treatment, outcome, groups, weights)
         sample = study.sample
-        self.method.check_serves(sample)
-        self.method_ = self.method.prepare(sample, None, True)
+        self.method_ = self.method.prepare(design.for_screening(sample), None, True)
         self.outcome_values_ = np.unique(sample.y) if sample.outcome.binary else None
         # By these, `explain` knows the data again.
         self.fingerprint_, self.weights_ = fingerprint(sample), sample.weights
@@ -234,7 +220,7 @@ class OutcomeModel(_Nuisance):
         split = [(np.unique(places[train]), np.unique(places[test])) for train, test in folds]
         self.held_out_ = [held_out for _, held_out in split]
         check_folds(split, len(study.sample))
-        fit = CrossFit(study, self.method_, fit_splits(self.method_, study.sample, {0: split}))
+        fit = CrossFit(study, self.method_, fit_splits(self.method_, study, {0: split}))
         order = _order(study, partner)
         check_identified(fit, order[0])
 
@@ -242,7 +228,7 @@ class OutcomeModel(_Nuisance):
         final = FinalStage(fitting.get("self"), fitting.get("X"), fit, places, weights, order)
         check_inference(final.contrasts)
         targeted = final.outcomes() if self.takes_treatment_ else final.mean_outcomes()
-        served = Served(served_propensity(fit)[places], fit.predictions.adjusted[places], targeted)
+        served = Served(fit.served_propensity[places], fit.predictions.adjusted[places], targeted)
 
         joints, y = {}, study.sample.y[places]
         for (train, test), trained in zip(folds, fit.trained, strict=True):
@@ -299,7 +285,7 @@ class OutcomeClassifier(ClassifierMixin, OutcomeModel):
 
 def _order(study: Study, partner: PropensityModel) -> Array:
     """Our number for each of EconML's arms, or for each band of doses."""
-    if study.dosed:
+    if partner.is_continuous_:
         return np.arange(study.sample.n_arms)
     return np.array([study.arms.code(value, "T") for value in partner.classes_])
 
@@ -307,12 +293,13 @@ def _order(study: Study, partner: PropensityModel) -> Array:
 def _joint(study: Study, partner: PropensityModel, trained: Trained) -> Joint:
     return Joint(
         study.schema,
-        SharedCorpus(study.corpus),
+        Loan(study.corpus),
         without_rare_findings(trained, study.corpus),
         _order(study, partner),
         study.sample.shares,
         study.confounders.shape[1],
-        study.arms.centres if isinstance(study.arms, Doses) else None,
+        study.design,
+        study.arms.levels,
     )
 
 
@@ -326,36 +313,3 @@ def fingerprint(sample: Sample) -> str:
     covariates = sample.covariates
     parts = sample.arms, sample.y, pd.factorize(covariates.documents)[0], covariates.table
     return hashlib.sha256(np.column_stack(parts).tobytes()).hexdigest()
-
-
-def training_sample(covariates: Covariates, treatment: Treatment, y: Any, weights: Any) -> Sample:
-    """A sample from scikit-learn's arguments, without the rows that have no weight."""
-    n = len(covariates)
-    outcome = read_outcome(aligned(y, covariates.documents, "y"))
-    units = find_units(covariates, treatment.arms, outcome.values, pd.RangeIndex(n), None)
-    sample = Sample(covariates, treatment, outcome, read_weights(weights, n), units)
-    return sample if sample.weights.all() else sample.take(np.flatnonzero(sample.weights))
-
-
-def nuisance_models(
-    method: Method | None = None, *, family: str = "dr", discrete_outcome: bool = False
-) -> dict[str, Any]:
-    """The two nuisance keywords of an EconML learner, served by one joint fit a fold.
-
-    `family` is "dr" for the DR learners and policies, or "dml" for LinearDML and CausalForestDML,
-    whose treatment can also be continuous. Set `discrete_outcome` as on the learner.
-    """
-    check_choice("family", family, ("dr", "dml"))
-    method = CATR() if method is None else method
-    if not isinstance(method, Method):
-        raise ValueError(
-            "Pass an instance, as in nuisance_models(CATR()) or nuisance_models(CTAM())."
-        )
-    if method.get_params().get("caliper") or method.get_params().get("n_neighbors"):
-        raise ValueError(
-            "EconML does not match: drop caliper and n_neighbors, or use backdoor.ctam."
-        )
-    pair, outcome = uuid4().hex, OutcomeClassifier if discrete_outcome else OutcomeRegressor
-    names = ("model_propensity", "model_regression") if family == "dr" else ("model_t", "model_y")
-    propensity = PropensityModel if family == "dr" else TreatmentModel
-    return dict(zip(names, (propensity(pair), outcome(clone(method), pair)), strict=True))

@@ -10,7 +10,7 @@ from econml.inference import BootstrapInference
 from dowhy_text.arrays import Array
 from dowhy_text.estimation.contrast import Contrast
 from dowhy_text.estimation.crossfit import CrossFit
-from dowhy_text.estimation.identification import find_obstacle, lacks_overlap, not_identified
+from dowhy_text.estimation.identification import find_violation, lacks_overlap
 from dowhy_text.integrations.callers import caller_variables
 from dowhy_text.results.giveaways import (
     describe_giveaways,
@@ -19,7 +19,6 @@ from dowhy_text.results.giveaways import (
     split_never_treated,
 )
 
-FEW_BANDS_LEFT = 0.7  # with more of its bands ruled out, the confounders all but fix a row's dose
 MAX_UNSEEN_ERROR = 0.4  # of the standard error: an interval without it still covers 93%
 
 
@@ -39,10 +38,9 @@ def check_identified(fit: CrossFit, control: int) -> None:
     for concern in describe_giveaways(giveaways, False) + describe_never_treated(never, False):
         warnings.warn(concern, stacklevel=2)
     lacking = lacks_overlap(fit.predictions.propensity, study.sample.shares)
-    # A slope needs only some spread of doses in each row, and not every dose.
-    stuck = lacking.mean(axis=1) > FEW_BANDS_LEFT if study.dosed else lacking.any(axis=1)
-    if obstacle := find_obstacle(study.sample, fit.predictions, float(stuck.mean()), fit.leaks):
-        raise ValueError(not_identified(obstacle, giveaways.empty and not never.empty))
+    stuck = float(np.mean(lacking.mean(axis=1) > study.design.dispensable_arms))
+    if violation := find_violation(study.sample, fit.predictions, stuck, fit.leaks):
+        raise ValueError(violation.message(giveaways.empty and not never.empty))
 
 
 def check_inference(contrasts: list[Contrast]) -> None:
@@ -54,5 +52,5 @@ def check_inference(contrasts: list[Contrast]) -> None:
     ):
         raise ValueError(
             "A bootstrap interval would be too narrow here: the text may hold confounding that "
-            "the models missed, and resampling cannot show that doubt. Leave inference= out."
+            "the models missed, and resampling cannot show that error. Leave inference= out."
         )

@@ -17,23 +17,10 @@ from dowhy_text.text.corpus import Corpus
 Content = TypeVar("Content")
 
 
-class SharedCorpus:
-    """A corpus that copies share, and that no pickle holds."""
-
-    def __init__(self, corpus: Corpus | None) -> None:
-        self.corpus = corpus
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> SharedCorpus:
-        return self
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return SharedCorpus, (None,)
-
-
 class Loan(Generic[Content]):
-    """Something that copies and remote workers have for as long as `lender` lives.
+    """Something that copies share, and that a saved learner must not contain.
 
-    The folds need it during a fit, but a saved learner must not contain it.
+    While any `lender` lives, pickles hold it too, as a fit's remote workers need it.
     """
 
     def __init__(self, content: Content | None, lender: object = None) -> None:

@@ -1,4 +1,4 @@
-"""Whether the adjustment worked, for a continuous treatment."""
+"""The dose-response curve, and whether the adjustment behind it worked."""
 
 from __future__ import annotations
 
@@ -9,16 +9,48 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import r2_score
 
-from dowhy_text.estimation.dose_contrast import DoseContrast
+from dowhy_text.arrays import Array
+from dowhy_text.designs.dose.contrast import DoseContrast
 from dowhy_text.estimation.identification import MAX_WITHOUT_OVERLAP
 from dowhy_text.options import check_choice
-from dowhy_text.results.curves import doses_to_show
 from dowhy_text.results.diagnostics import Diagnostics
+from dowhy_text.results.measures import Measures, curve_frame
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 PLOTS = ("support", "overlap", "balance", "estimators", "stability")
+N_DOSES = 41
+OUTER_DOSES = 0.025  # the curve leaves out this share at each end, where few rows hold it
+
+
+def doses_to_show(contrast: DoseContrast) -> Array:
+    ends = np.quantile(contrast.dose.values, [OUTER_DOSES, 1 - OUTER_DOSES])
+    even = np.linspace(ends[0], ends[1], N_DOSES)
+    rounded = even.round(2 - int(np.floor(np.log10(np.ptp(ends) or 1)))).clip(*ends)
+    return np.union1d(rounded, contrast.doses)
+
+
+class DoseMeasures(Measures):
+    template, place, compared = "dose.html", "at dose", "doses"
+    contrast: DoseContrast
+
+    @property
+    def table_names(self) -> list[str]:
+        return [*super().table_names, "dose_response"]
+
+    @cached_property
+    def dose_response(self) -> pd.DataFrame:
+        contrast, doses = self.contrast, doses_to_show(self.contrast)
+        frame = curve_frame(list(map(contrast.at, doses)), pd.Index(doses, name="dose"), "mean")
+        plain = [contrast.unadjusted_smoother.shares(dose) @ contrast.sample.y for dose in doses]
+        return frame.assign(unadjusted=plain, supported=frame["mean"].notna())
+
+    def plot(self) -> Figure:
+        from dowhy_text.results.plots import plot_dose_response
+
+        names, contrast = (str(self.study.arms.name), str(self.study.outcome_name)), self.contrast
+        return plot_dose_response(self.dose_response, list(contrast.doses), *names, contrast.level)
 
 
 class DoseDiagnostics(Diagnostics):
@@ -35,7 +67,7 @@ class DoseDiagnostics(Diagnostics):
             "outcome": contrast.sample.y,
             "fold": contrast.fit.repeats[0].folds,
             "expected_dose": self._predictions.propensity @ dose.centres,
-            "expected_outcome": dose.own(self._predictions.adjusted),
+            "expected_outcome": dose.factual(self._predictions.adjusted),
             "weight": contrast.stabilised_weights,
         }
         return pd.DataFrame(columns, self._study.index)
@@ -47,7 +79,7 @@ class DoseDiagnostics(Diagnostics):
         contrast, doses = self._contrast, doses_to_show(self._contrast)
         columns = ["rows", "effective_size", "ruled_out"]
         table = pd.DataFrame(map(contrast.support, doses), doses, columns)
-        supported = [contrast.obstacle_at(dose) is None for dose in doses]
+        supported = [contrast.violation_at(dose) is None for dose in doses]
         return table.assign(supported=supported).rename_axis("dose")
 
     @cached_property
@@ -60,12 +92,13 @@ class DoseDiagnostics(Diagnostics):
         """The share of rows for which one of the two doses is all but ruled out."""
         return self._contrast.share_without_overlap
 
-    @cached_property
-    def estimators(self) -> pd.DataFrame:
-        rows = {"unadjusted": self._contrast.unadjusted, "aipw": self._contrast.inference}
-        return pd.DataFrame({name: own.row() for name, own in rows.items()}).T.rename_axis(
-            "estimator"
-        )
+    @property
+    def _score_names(self) -> list[str]:
+        return ["aipw"]
+
+    @property
+    def _untreated_arm(self) -> int:
+        return 0
 
     @cached_property
     def fit(self) -> pd.DataFrame:
@@ -79,7 +112,7 @@ class DoseDiagnostics(Diagnostics):
 
     def plot(self, kind: str = "support") -> Figure:
         """One of "support" (or "overlap"), "balance", "estimators" and "stability"."""
-        from dowhy_text.results.curve_plots import plot_support
+        from dowhy_text.results.plots import plot_support
 
         check_choice("kind", kind, PLOTS)
         if kind in ("support", "overlap"):
@@ -88,8 +121,8 @@ class DoseDiagnostics(Diagnostics):
 
     def __repr__(self) -> str:
         sizes = " and ".join(
-            f"{own.effective_size:,.0f} of {own.rows:,} rows {own.Index}"
-            for own in self.weights.itertuples()
+            f"{near.effective_size:,.0f} of {near.rows:,} rows {near.Index}"
+            for near in self.weights.itertuples()
         )
         lacking = np.count_nonzero(~self.support.supported)
         return (

@@ -1,4 +1,4 @@
-"""A continuous treatment.
+"""Bands of doses.
 
 Bands of doses take the place of arms, so folds, propensities and the check of overlap work as they
 do for arms. Outcomes are predicted at each band's mean dose and interpolated to the exact one.
@@ -14,6 +14,7 @@ import pandas as pd
 
 from dowhy_text.arrays import Array
 from dowhy_text.inputs.cells import read_cells, refuse_containers
+from dowhy_text.inputs.sample import Sample
 from dowhy_text.inputs.table import refuse_gaps
 from dowhy_text.inputs.treatment import MAX_ARMS, Arms, Treatment
 from dowhy_text.stats.dose_curve import spikes_of
@@ -38,7 +39,7 @@ class Dose(Treatment):
     def take(self, rows: Array) -> Dose:
         return replace(self, arms=self.arms[rows], values=self.values[rows])
 
-    def own(self, by_arm: Array) -> Array:
+    def factual(self, by_arm: Array) -> Array:
         return (by_arm * _interpolation(self.centres, self.values)).sum(axis=1)
 
     def sides(self, pair: tuple[int, int]) -> Array:
@@ -49,6 +50,19 @@ class Dose(Treatment):
     def residual(self, propensity: Array, treated: int) -> Array:
         return (self.values - propensity @ self.centres)[:, None]
 
+    def axes(self, shares: Array) -> Array:
+        """The dose itself, from 0 to 1."""
+        return ((self.centres - self.centres[0]) / np.ptp(self.centres))[:, None]
+
+    def linear_part(self, outcomes: Array, propensity: Array, shares: Array) -> tuple[Array, Array]:
+        """The whole curve is taken out, so that only a line in the dose can be left."""
+        return outcomes @ shares, outcomes @ shares
+
+
+def dose_of(sample: Sample) -> Dose:
+    assert isinstance(sample.treatment, Dose)
+    return sample.treatment
+
 
 @stored("doses")
 @dataclass(frozen=True)
@@ -57,6 +71,10 @@ class Doses(Arms):
 
     centres: Array
     edges: Array  # the least dose, the greatest of each band
+
+    @property
+    def levels(self) -> Array:
+        return self.centres
 
     def band(self, doses: Array | float) -> Array:
         return np.searchsorted(self.edges[1:-1], doses)
@@ -74,13 +92,10 @@ class Doses(Arms):
         return float(value)
 
     def doses(self, treatment_value: object, control_value: object) -> tuple[float, float]:
-        pair = (
-            self.dose(treatment_value, "treatment_value"),
-            self.dose(control_value, "control_value"),
-        )
-        if pair[0] == pair[1]:
+        treated = self.dose(treatment_value, "treatment_value")
+        if treated == (control := self.dose(control_value, "control_value")):
             raise ValueError("treatment_value and control_value are the same dose. Give two.")
-        return pair
+        return treated, control
 
     def code(self, value: object, role: str) -> int:
         return int(self.band(self.dose(value, role)))
@@ -96,9 +111,6 @@ class Doses(Arms):
     def difference(self, treatment_value: object, control_value: object) -> Array:
         treated, control = self.doses(treatment_value, control_value)
         return self.at(treated) - self.at(control)
-
-    def treatment(self, values: Array) -> Dose:
-        return Dose(self.band(values), len(self.centres), values, self.centres)
 
 
 def looks_continuous(column: pd.Series) -> bool:
@@ -140,4 +152,4 @@ def read_dose(column: pd.Series) -> tuple[Doses, Dose]:
     shown = [f"{low:.6g} to {high:.6g}" for low, high, _ in bands.to_numpy()]
     edges = np.r_[values.min(), bands["max"]]
     doses = Doses(column.name, shown, shown, bands["mean"].to_numpy(), edges)
-    return doses, doses.treatment(values)
+    return doses, Dose(doses.band(values), len(shown), values, doses.centres)

@@ -13,8 +13,8 @@ import numpy as np
 from scipy.special import softmax
 
 from dowhy_text.arrays import Array
+from dowhy_text.designs.dose.bands import Dose, dose_of
 from dowhy_text.estimation.nuisances import FoldModel, Predictions, Trained
-from dowhy_text.inputs.dose import Dose
 from dowhy_text.inputs.outcome import Outcome, outcome_of
 from dowhy_text.inputs.sample import Covariates, Sample
 from dowhy_text.inputs.treatment import Treatment
@@ -37,8 +37,8 @@ def _at_doses(model: FoldModel, covariates: Covariates, doses: Array) -> Predict
     n, rows = len(covariates), np.arange(len(covariates))
     batches = np.array_split(doses, min(len(doses), 1 + n * len(doses) // ROWS_AT_ONCE))
     parts = [
-        model.predict(_with_dose(covariates.take(np.tile(rows, len(own))), np.repeat(own, n)))
-        for own in batches
+        model.predict(_with_dose(covariates.take(np.tile(rows, len(batch))), np.repeat(batch, n)))
+        for batch in batches
     ]
 
     def by_dose(arrays: list[Array]) -> Array:
@@ -93,13 +93,12 @@ def _shapes(dose: Dose, centres: Array) -> Array:
 
 
 def train_dose(sample: Sample, train: Callable[[Sample], Trained]) -> Trained:
-    dose, (standard, shift, scale) = sample.treatment, sample.standardised()
-    assert isinstance(dose, Dose)
+    dose, (standard, shift, scale) = dose_of(sample), sample.standardised()
     # One wild dose must not set the scale for the rest.
     tame = dose.values.clip(*fences(dose.values, most=len(sample) // dose.n_arms))
     z, centres = (
-        (own.clip(tame.min(), tame.max()) - tame.mean()) / tame.std()
-        for own in (dose.values, dose.centres)
+        (doses.clip(tame.min(), tame.max()) - tame.mean()) / tame.std()
+        for doses in (dose.values, dose.centres)
     )
     one_arm = Treatment(np.zeros(len(sample), int), 1)
     alone = replace(standard, treatment=one_arm, outcome=outcome_of(standard.y))

@@ -1,4 +1,4 @@
-"""One fold's hazards of the event and of censoring, given the arm, the table and the text."""
+"""One fold's hazards of each cause and of censoring, given the arm, the table and the text."""
 
 from __future__ import annotations
 
@@ -8,19 +8,20 @@ import numpy as np
 
 from dowhy_text.arrays import Array
 from dowhy_text.channels.base import Finding
-from dowhy_text.estimation.completion import Completed
-from dowhy_text.inputs.incomplete import Survival
+from dowhy_text.designs.survival.outcome import time_to_event
 from dowhy_text.inputs.outcome import Outcome
 from dowhy_text.inputs.sample import Covariates, Sample
 from dowhy_text.learners.linear import LinearOutcome
 from dowhy_text.learners.offered import LEARNERS
-from dowhy_text.methods.pipeline import Pipeline, Settings, train_pipeline
+from dowhy_text.methods.pipeline import Pipeline, train_pipeline
+from dowhy_text.methods.stages import Settings
 from dowhy_text.stats.hazards import (
     baseline_hazards,
     cumulative,
+    cumulative_incidence,
     fit_cox,
+    pseudo_incidence,
     relative_risk,
-    robust_survival,
 )
 from dowhy_text.threads import one_blas_thread
 
@@ -29,14 +30,8 @@ LEAST_FOLLOWED = 0.025  # no row stands for more than 40 that were censored
 # The prior variance of a log hazard, shared among its columns; and of an arm's departure from it.
 SHARED_VARIANCE, DEPARTURE_VARIANCE = 4.0, 1.0
 # Only the columns that selection finds are wanted here. The final fit has all of these stages.
-_UNWANTED = {"selector", "instruments", "prognosis"} | (
-    {own.name for own in LEARNERS} - {"linear", "logistic"}
-)
-
-
-def _survival(sample: Sample) -> Survival:
-    assert isinstance(sample.outcome, Survival)
-    return sample.outcome
+_FLEXIBLE = {learner.name for learner in LEARNERS} - {"linear", "logistic"}
+_UNWANTED = {"selector", "instruments", *_FLEXIBLE}
 
 
 def with_martingale(sample: Sample, last: Array, ended: Array) -> Sample:
@@ -72,9 +67,9 @@ class _Screen:
 
 
 def _read(screens: list[_Screen | None], sample: Sample) -> tuple[Array, list[Array]]:
-    """The terms that either hazard selected, and each one's first guess."""
+    """The terms that any hazard selected, and each one's first guess."""
     nothing = np.zeros((len(sample), 0)), np.zeros((len(sample), sample.n_arms))
-    parts = [nothing if own is None else own.read(sample.covariates) for own in screens]
+    parts = [screen.read(sample.covariates) if screen else nothing for screen in screens]
     return np.hstack([terms for terms, _ in parts]), [guess for _, guess in parts]
 
 
@@ -88,38 +83,35 @@ class _Cox:
         width, arms, weights = terms.shape[1], sample.arms, sample.weights / sample.weights.mean()
         coef = np.zeros((width, sample.n_arms))
         if width and ended.sum() >= MIN_ENDINGS:
-            design = np.hstack([terms, *(terms * own[:, None] for own in sample.indicators.T)])
+            design = np.hstack([terms, *(terms * arm[:, None] for arm in sample.indicators.T)])
             variances = np.repeat([SHARED_VARIANCE, DEPARTURE_VARIANCE], [width, coef.size])
-            offset = sample.treatment.own(guess)
+            offset = sample.treatment.factual(guess)
             found = fit_cox(design, offset, width / variances, last, ended, arms, weights)
             coef = found[:width, None] + found[width:].reshape(-1, width).T
-        risk = relative_risk(sample.treatment.own(guess + terms @ coef))
-        n_steps = len(_survival(sample).times)
+        risk = relative_risk(sample.treatment.factual(guess + terms @ coef))
+        n_steps = len(time_to_event(sample).times)
         return cls(coef, baseline_hazards(last, ended, arms, weights, n_steps, risk))
 
     def hazards(self, terms: Array, guess: Array) -> Array:
         """Rows x arms x steps."""
-        return np.minimum(relative_risk(guess + terms @ self.coef)[:, :, None] * self.baseline, 1)
+        return relative_risk(guess + terms @ self.coef)[:, :, None] * self.baseline
 
 
 @dataclass(frozen=True)
 class Hazards:
-    """Both are Cox models on the terms that either selected."""
+    """A Cox model for each cause, and last for censoring, on the terms that any selected."""
 
-    screens: list[_Screen | None]  # of the event, then of censoring
-    distinct: Array  # the terms without repeats
+    screens: list[_Screen | None]
+    distinct: list[int]  # the terms without repeats
     models: list[_Cox]
 
     @classmethod
     def fit(cls, sample: Sample, off: frozenset[str]) -> Hazards:
-        outcome = _survival(sample)
-        # At one time, the event comes first, and leaves nothing to censor.
-        endings = (outcome.last, outcome.ended), (outcome.last - outcome.ended, outcome.censored)
+        endings = time_to_event(sample).endings
         with one_blas_thread():
             screens = [_Screen.fit(sample, *ending, off) for ending in endings]
             terms, guesses = _read(screens, sample)
-            distinct = np.array(list({own.tobytes(): j for j, own in enumerate(terms.T)}.values()))
-            distinct = distinct.astype(int)
+            distinct = list({term.tobytes(): j for j, term in enumerate(terms.T)}.values())
             models = [
                 _Cox.fit(sample, terms[:, distinct], guess, *ending)
                 for guess, ending in zip(guesses, endings, strict=True)
@@ -128,23 +120,25 @@ class Hazards:
 
     @property
     def findings(self) -> list[Finding]:
-        return [] if self.screens[1] is None else self.screens[1].findings
+        return self.screens[-1].findings if self.screens[-1] else []
 
     def curves(self, sample: Sample) -> tuple[Array, Array, Array]:
-        """Each row's stand-in for its survival curve (rows x steps), its predicted curves (rows x
-        arms x steps), and its chance of outliving the follow-up of rows like it (rows x arms)."""
-        outcome, (terms, guesses) = _survival(sample), _read(self.screens, sample)
-        event, censoring = (
+        """Each row's pseudo-outcomes for its incidence (causes x steps), its predicted incidence in
+        each arm, and in each arm its chance of outliving the follow-up of rows like it."""
+        outcome, (terms, guesses) = time_to_event(sample), _read(self.screens, sample)
+        *by_cause, censoring = (
             model.hazards(terms[:, self.distinct], guess)
             for model, guess in zip(self.models, guesses, strict=True)
         )
-        followed, predicted = np.ones_like(censoring), np.cumprod(1 - event, axis=2)
-        np.cumprod(1 - censoring[:, :, :-1], axis=2, out=followed[:, :, 1:])
-        own = sample.treatment.own
-        chances = np.maximum(own(followed), LEAST_FOLLOWED)
-        robust = robust_survival(outcome.last, outcome.ended, own(event), chances)
-        return robust, predicted, predicted.max(axis=2, initial=0, where=followed < LEAST_FOLLOWED)
+        hazards, followed = np.stack(by_cause, axis=2), np.ones_like(censoring)
+        hazards /= np.maximum(hazards.sum(axis=2, keepdims=True), 1)
+        np.cumprod(1 - censoring[:, :, :-1].clip(max=1), axis=2, out=followed[:, :, 1:])
+        factual, predicted = sample.treatment.factual, cumulative_incidence(hazards)
+        chances = np.maximum(factual(followed), LEAST_FOLLOWED)
+        pseudo = pseudo_incidence(outcome.last, outcome.causes, factual(hazards), chances)
+        alive = 1 - predicted.sum(axis=2)
+        return pseudo, predicted, alive.max(axis=2, initial=0, where=followed < LEAST_FOLLOWED)
 
-    def complete(self, sample: Sample) -> Completed:
-        robust, _, unseen = self.curves(sample)
-        return Completed(_survival(sample).area(robust), unseen)
+    def complete(self, sample: Sample) -> tuple[Array, Array]:
+        pseudo, _, extrapolated = self.curves(sample)
+        return time_to_event(sample).restricted_mean(pseudo), extrapolated

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,28 +13,22 @@ from dowhy_text.stats.scores import Inference, Score
 
 
 @dataclass(frozen=True)
-class Means:
+class ArmMeans:
     contrast: Contrast
     treated: Score
     control: Score
-    unit: float = 1.0  # how far their difference moves when the contrast's effect moves by 1
+    slopes: tuple[float, float]  # how far each moves when the contrast's mean of its arm moves by 1
 
     @classmethod
-    def of(cls, contrast: Contrast) -> Means:
-        return cls(contrast, contrast.arm_mean(0), contrast.arm_mean(1))
-
-    def as_risks(self, without: float, with_event: float) -> Means:
-        """For an outcome that takes these two values."""
-        span = with_event - without
-        treated, control = (
-            Score((own.value - without) / span, own.influence / span)
-            for own in (self.treated, self.control)
-        )
-        return replace(self, treated=treated, control=control, unit=self.unit / span)
+    def of(cls, contrast: Contrast, zero: float = 0.0, one: float = 1.0) -> ArmMeans:
+        """On the scale on which the outcomes `zero` and `one` are 0 and 1."""
+        slope, origin = 1 / (one - zero), Score(zero, np.zeros(len(contrast.sample)))
+        treated, control = ((contrast.arm_mean(side) - origin) * slope for side in (0, 1))
+        return cls(contrast, treated, control, (slope, slope))
 
     def _infer(self, scale: Callable[[Score, Score], Score]) -> Inference:
         # An influence passes through a scale by the chain rule, so these come out as its gradient.
-        moves = self.unit * np.eye(2)
+        moves = np.diag(self.slopes)
         moved = scale(Score(self.treated.value, moves[0]), Score(self.control.value, moves[1]))
         return self.contrast.infer(scale(self.treated, self.control), moved.influence)
 
@@ -44,10 +38,6 @@ class Means:
     def difference(self) -> Inference:
         return self._infer(lambda treated, control: treated - control)
 
-    def ratio(self) -> Ratio:
-        return Ratio(self._infer(lambda treated, control: log_of(treated) - log_of(control)))
-
-    def odds_ratio(self) -> Ratio:
-        return Ratio(
-            self._infer(lambda treated, control: log_odds_of(treated) - log_odds_of(control))
-        )
+    def ratio(self, odds: bool = False) -> Ratio:
+        log = log_odds_of if odds else log_of
+        return Ratio(self._infer(lambda treated, control: log(treated) - log(control)))

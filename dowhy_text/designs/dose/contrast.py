@@ -8,23 +8,21 @@ from functools import cached_property
 import numpy as np
 
 from dowhy_text.arrays import Array
+from dowhy_text.designs.dose.bands import Dose, Doses, dose_of
 from dowhy_text.estimation.contrast import Contrast
 from dowhy_text.estimation.crossfit import CrossFit
-from dowhy_text.estimation.estimand import Estimand
 from dowhy_text.estimation.extrapolation import Extrapolation
 from dowhy_text.estimation.identification import (
     MAX_WITHOUT_OVERLAP,
-    NO_SUPPORT,
-    find_obstacle,
+    Violation,
+    find_violation,
     lacks_overlap,
-    never_seen,
-    share_unseen,
+    unobserved_violation,
 )
-from dowhy_text.inputs.dose import Dose, Doses
 from dowhy_text.inputs.treatment import MIN_ARM_ROWS
 from dowhy_text.stats import scores
 from dowhy_text.stats.dose_curve import Smoother
-from dowhy_text.stats.scores import LEVEL, Inference, Score
+from dowhy_text.stats.scores import Inference, Score
 
 NEAR = 0.1  # of the span of the bands' centres: rows this close to a dose speak for it
 
@@ -43,12 +41,27 @@ class DoseContrast(Contrast):
 
     @property
     def dose(self) -> Dose:
-        assert isinstance(self.sample.treatment, Dose)
-        return self.sample.treatment
+        return dose_of(self.sample)
 
     @property
     def labels(self) -> list[str]:
         return [f"{dose:.10g}" for dose in self.doses]
+
+    @property
+    def compared_values(self) -> tuple[object, object]:
+        return self.doses
+
+    @property
+    def other_arms(self) -> list[int]:
+        return []
+
+    def mean_under(self, value: object) -> float:
+        return self.at(self.bands.dose(value, "x")).value
+
+    @property
+    def treatment_residual(self) -> Array:
+        residual = self.dose.residual(self.fit.served_propensity, 0)[:, 0]
+        return residual / (self.doses[0] - self.doses[1])
 
     @cached_property
     def _inside(self) -> Array:
@@ -61,8 +74,8 @@ class DoseContrast(Contrast):
         """For each repeat: how much commoner a row's dose is overall than in rows like it."""
         sample = self.sample
         return [
-            self._inside * (sample.indicators * sample.shares / own.propensity).sum(axis=1)
-            for own in self.scorings
+            self._inside * (sample.indicators * sample.shares / scoring.propensity).sum(axis=1)
+            for scoring in self.scorings
         ]
 
     @cached_property
@@ -75,7 +88,7 @@ class DoseContrast(Contrast):
         found = []
         for scoring, weights in zip(self.scorings, self._stabilised, strict=True):
             predicted = scoring.predictions.adjusted
-            curve = self.dose.own(np.average(predicted, axis=0, weights=self.members)[None])
+            curve = self.dose.factual(np.average(predicted, axis=0, weights=self.members)[None])
             found.append(curve + weights * self.sample.residual(predicted))
         return np.array(found)
 
@@ -114,7 +127,7 @@ class DoseContrast(Contrast):
 
     def at(self, dose: float) -> Inference:
         """The population's mean outcome, had all of it been given this dose."""
-        if self.obstacle_at(dose):
+        if self.violation_at(dose):
             return Inference(np.nan, np.inf, level=self.level)
         unseen = self._unseen_event_errors((self.near(dose) * self.stabilised_weights)[:, None])
         mean = self._mean_at(dose, self.extrapolation)
@@ -144,7 +157,7 @@ class DoseContrast(Contrast):
     @cached_property
     def weights(self) -> Array:
         """For the diagnostics: they make the rows near each dose stand for the population."""
-        return np.column_stack([self.near(own) * self.stabilised_weights for own in self.doses])
+        return np.column_stack([self.near(dose) * self.stabilised_weights for dose in self.doses])
 
     @property
     def _spread_between_repeats(self) -> float:
@@ -168,43 +181,47 @@ class DoseContrast(Contrast):
         lacking = lacks_overlap((new or self.fit.predictions).propensity, self.sample.shares)
         return np.average(lacking, axis=0, weights=None if new else self.members)
 
-    def obstacle_at(self, dose: float) -> str | None:
+    def violation_at(self, dose: float) -> Violation | None:
         (rows, size, lacking), band = self.support(dose), int(self.bands.band(dose))
-        lacks = f"the dose {dose:g} {NO_SUPPORT}"
         cure = "Compare doses that diagnostics.support shows as supported"
         if lacking > MAX_WITHOUT_OVERLAP:
-            return (
-                f"{lacks}: the confounders all but rule it out for {lacking:.0%} of the rows in "
-                f"question. {cure}, or pass text that records the dose to exclude="
+            return Violation(
+                f"the dose {dose:g} has no support: the confounders all but rule it out for "
+                f"{lacking:.0%} of the rows in question",
+                f"{cure}, or pass text that records the dose to exclude=",
             )
         if size < MIN_ARM_ROWS:
-            return (
-                f"{lacks}: only {rows} of the rows in question got about that much, with an "
-                f"effective size of {size:.0f}. {cure}"
+            return Violation(
+                f"the dose {dose:g} has no support: only {rows} of the rows in question got about "
+                f"that much, with an effective size of {size:.0f}",
+                cure,
             )
-        if (unseen := share_unseen(self.sample, (band, band), self.members)) > MAX_WITHOUT_OVERLAP:
-            return never_seen(self.sample, unseen)
-        return self._given_away
+        return unobserved_violation(self.sample, (band, band), self.members) or self._given_away
 
     @cached_property
-    def _given_away(self) -> str | None:
-        return find_obstacle(self.sample, self.fit.predictions, 0.0, self.fit.leaks)
+    def _given_away(self) -> Violation | None:
+        return find_violation(self.sample, self.fit.predictions, 0.0, self.fit.leaks)
 
     @cached_property
-    def obstacle(self) -> str | None:
+    def violation(self) -> Violation | None:
         if not self.members.any():
-            return "the target has no rows"
-        return next(filter(None, map(self.obstacle_at, self.doses)), None)
+            return Violation("the target has no rows")
+        return self.violation_at(self.doses[0]) or self.violation_at(self.doses[1])
 
-    def unadjusted_at(self, dose: float) -> Score:
-        weights, y = self.estimand.compared(self.sample), self.sample.y
-        smoother = Smoother(self.dose.values, weights, self.smoother.n_knots)
-        shares = smoother.shares(dose)
-        return Score(float(shares @ y), len(y) * shares * smoother.left_out_residuals(y))
+    @cached_property
+    def unadjusted_smoother(self) -> Smoother:
+        return replace(self.smoother, weights=self.estimand.compared(self.sample))
+
+    @property
+    def unadjusted_coefficients(self) -> Array:
+        treated, control = map(self.unadjusted_smoother.shares, self.doses)
+        return treated - control
 
     @cached_property
     def unadjusted(self) -> Inference:
-        score = self.unadjusted_at(self.doses[0]) - self.unadjusted_at(self.doses[1])
+        shares, y = self.unadjusted_coefficients, self.sample.y
+        influence = len(y) * shares * self.unadjusted_smoother.left_out_residuals(y)
+        score = Score(float(shares @ y), influence)
         near = np.column_stack([self.near(dose) for dose in self.doses])
         return self._without_models(score, near * self.estimand.compared(self.sample)[:, None])
 
@@ -215,7 +232,7 @@ class DoseContrast(Contrast):
         shifts = 0 if self.extrapolation is None else self.extrapolation.shifts
         effects = ((new or self.fit.predictions).adjusted + shifts) @ difference
         effects = effects if new else self.fit.study.for_rows(effects)
-        return np.full(len(effects), np.nan) if self.obstacle else effects
+        return np.full(len(effects), np.nan) if self.violation else effects
 
     @property
     def sensitivity_moments(self) -> tuple[Array, Array]:
@@ -224,31 +241,10 @@ class DoseContrast(Contrast):
         sample, weights = self.sample, self.sample.weights
         squares = weights * sample.residual(self.fit.predictions.outcome) ** 2
         # A share holds its row's weight, so its square holds it twice.
-        pulls = len(sample) * (self._shares @ [1, -1]) ** 2 / np.where(weights, weights, 1)
+        squared_shares = len(sample) * (self._shares @ [1, -1]) ** 2 / np.where(weights, weights, 1)
         rarity = np.mean([sample.shares / each.propensity for each in self.scorings], axis=0)
-        return squares, weights * self._inside**2 * (rarity @ (pulls @ sample.indicators))
+        return squares, weights * self._inside**2 * (rarity @ (squared_shares @ sample.indicators))
 
     def under(self, fit: CrossFit) -> Contrast:
         # Other knots would be another question, with a representer of another size.
         return replace(self, fit=fit, n_knots=self.smoother.n_knots)
-
-
-def contrast_of(
-    fit: CrossFit,
-    estimand: Estimand,
-    score_name: str,
-    values: tuple[object, object],
-    level: float = LEVEL,
-) -> Contrast:
-    """`values` are the user's treatment_value and control_value."""
-    if not isinstance(bands := fit.study.arms, Doses):
-        return Contrast(fit, estimand, score_name, level=level)
-    if np.ptp(estimand.membership, axis=1).any():
-        raise ValueError(
-            f"The treatment {bands.name!r} is continuous, so target_units cannot depend on it, as "
-            '"att", "atc" and "overlap" do. Use "ate", a function of the other columns, or new '
-            "rows; or cut the dose into arms with pd.cut."
-        )
-    if score_name != "aipw":
-        raise ValueError(f'A dose-response curve has only score="aipw", not {score_name!r}.')
-    return DoseContrast(fit, estimand, score_name, level=level, doses=bands.doses(*values))

@@ -31,10 +31,12 @@ class Column:
     role: Role
     parent: str | None = None  # the column of which this is a curve
     pinned: bool = False  # the user included it, so it is never set aside
+    is_step: bool = False  # a threshold of its parent
+    for_trees: bool = False  # they get it even if selection passed it over
 
 
 @dataclass(frozen=True)
-class Design:
+class DesignMatrix:
     """Names have the form "channel/column"."""
 
     n_rows: int
@@ -43,8 +45,8 @@ class Design:
     def __getitem__(self, name: str) -> Array:
         return self.columns[name].values
 
-    def __or__(self, other: Design) -> Design:
-        return Design(self.n_rows, {**self.columns, **other.columns})
+    def __or__(self, other: DesignMatrix) -> DesignMatrix:
+        return DesignMatrix(self.n_rows, {**self.columns, **other.columns})
 
     @cached_property
     def _by_role(self) -> dict[Role, list[str]]:
@@ -57,14 +59,14 @@ class Design:
         return [name for role in roles for name in self._by_role[role]]
 
     def with_curves(self, name: str) -> set[str]:
-        return {name, *(other for other, own in self.columns.items() if own.parent == name)}
+        return {name, *(other for other, column in self.columns.items() if column.parent == name)}
 
-    def without(self, names: Collection[str]) -> Design:
+    def without(self, names: Collection[str]) -> DesignMatrix:
         return replace(self, columns={n: c for n, c in self.columns.items() if n not in names})
 
-    def silenced(self, channels: Collection[str]) -> Design:
+    def silenced(self, channels: Collection[str]) -> DesignMatrix:
         """With zeros in all the columns of some channels."""
-        return self | Design(
+        return self | DesignMatrix(
             self.n_rows,
             {
                 name: replace(column, values=0 * column.values)
@@ -73,8 +75,8 @@ class Design:
             },
         )
 
-    def clipped(self, limits: Mapping[str, tuple[float, float]]) -> Design:
-        return self | Design(
+    def clipped(self, limits: Mapping[str, tuple[float, float]]) -> DesignMatrix:
+        return self | DesignMatrix(
             self.n_rows,
             {
                 name: replace(self.columns[name], values=self[name].clip(*ends))

@@ -12,7 +12,7 @@ from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.utils.validation import has_fit_parameter
 
 from dowhy_text.arrays import Array
-from dowhy_text.channels.design import Design
+from dowhy_text.channels.design_matrix import DesignMatrix
 from dowhy_text.learners.base import Attempt, Target
 from dowhy_text.learners.flexible import in_each_arm, inner_folds, input_names, inputs_of
 from dowhy_text.selection.select import Selection
@@ -37,7 +37,7 @@ def check_learner(learner: Any) -> None:
 
 
 @dataclass(frozen=True)
-class OwnLearner:
+class UserLearner:
     """The mean of one model for each inner fold. No model file can hold it."""
 
     name = "own"
@@ -54,7 +54,7 @@ class OwnLearner:
         chances[:, model.classes_] += model.predict_proba(inputs)
         return chances / chances.sum(axis=1, keepdims=True)
 
-    def predict(self, design: Design) -> Array:
+    def predict(self, design: DesignMatrix) -> Array:
         if self.target == "treatment":
             inputs = inputs_of(design, self.names)
             return np.mean([self._predict(model, inputs) for model in self.models], axis=0)
@@ -79,24 +79,18 @@ def _fit(model: Any, target: Target, selection: Selection, best: Attempt | None)
         k: 0 for k, v in model.get_params().items() if k.endswith("random_state") and v is None
     }
     weighted = np.ptp(sample.weights) > 0 and has_fit_parameter(model, "sample_weight")
-    models = [
-        clone(model)
-        .set_params(**seeds)
-        .fit(
-            inputs[rows],
-            labels[rows],
-            **({"sample_weight": sample.weights[rows]} if weighted else {}),
-        )
-        for rows, _ in folds
-    ]
-    own = OwnLearner(models, names, sample.n_arms, target)
-    parts = [own._predict(m, inputs[rows]) for m, (_, rows) in zip(models, folds, strict=True)]
+    learner, parts = UserLearner([], names, sample.n_arms, target), []
+    for training, held_out in folds:
+        weights = {"sample_weight": sample.weights[training]} if weighted else {}
+        fitted = clone(model).set_params(**seeds).fit(inputs[training], labels[training], **weights)
+        learner.models.append(fitted)
+        parts.append(learner._predict(fitted, inputs[held_out]))
     order = np.argsort(np.concatenate([rows for _, rows in folds]))
-    return Attempt(own, np.concatenate(parts)[order])
+    return Attempt(learner, np.concatenate(parts)[order])
 
 
-def own_fits(
+def user_fits(
     learner: Any, target: Target
 ) -> list[Callable[[Selection, Attempt | None], Attempt | None]]:
-    model = _as_pair(learner)[target == "treatment"]
+    model = _as_pair(learner)[0 if target == "outcome" else 1]
     return [] if model is None else [partial(_fit, model, target)]

@@ -1,0 +1,29 @@
+from . import datasets as datasets
+from .inputs.notes import collect_notes as collect_notes
+from .integrations.dowhy.econml_estimator import TextEconMLEstimator as TextEconMLEstimator
+from .integrations.dowhy.estimate import TextEstimate as TextEstimate
+from .integrations.dowhy.methods import CATREstimator as CATREstimator
+from .integrations.dowhy.methods import CTAMEstimator as CTAMEstimator
+from .integrations.dowhy.refuter import Refutation as Refutation
+from .integrations.dowhy.refuter import refute_negative_control as refute_negative_control
+from .integrations.dowhy.refuter import refute_residual_hsic as refute_residual_hsic
+from .integrations.econml.explain import Explanation as Explanation
+from .integrations.econml.explain import explain as explain
+from .integrations.econml.keywords import nuisance_models as nuisance_models
+from .integrations.phrase_features import PhraseFeatures as PhraseFeatures
+from .integrations.phrase_features import discover_phrases as discover_phrases
+from .integrations.scikit_learn import TextClassifier as TextClassifier
+from .integrations.scikit_learn import TextRegressor as TextRegressor
+from .methods.catr import CATR as CATR
+from .methods.ctam import CTAM as CTAM
+from .results.audit import Audit as Audit
+from .results.audit import residual_hsic_test as residual_hsic_test
+from .results.diagnostics import Diagnostics as Diagnostics
+from .results.matches import Matches as Matches
+from .results.negative_control import NegativeControls as NegativeControls
+from .results.rationale import Rationale as Rationale
+from .stats.sensitivity import Sensitivity as Sensitivity
+from .storage.fitted_model import FittedModel as FittedModel
+from .storage.loading import load as load
+
+__version__: str

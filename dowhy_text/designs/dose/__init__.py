@@ -1,0 +1,1 @@
+"""A continuous treatment, and its dose-response curve."""
