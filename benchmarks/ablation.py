@@ -30,7 +30,6 @@ ROWS = {
     "calendar": ("catr", ["seasons", "weekends_and_nights"], "calendar"),
     "length": ("catr", ["wordy_reviews"], "length"),
     "trees": ("catr", ["two_of_four"], "trees"),
-    "prognosis": ("catr", ["two_of_four"], "prognosis"),
     "link": ("catr", ["exponential_surface"], "link"),
     "topics": ("catr", ["topics"], "topics"),
     "encoder": ("catr", MEANING, {"contextual": False, "cache_dir": None}),

@@ -21,7 +21,7 @@ from scipy.special import expit
 from benchmarks import hosts
 from benchmarks.scenarios import FIRST_SEED, corpus
 
-N, HORIZON, RISK_RATIO = 4000, 365, 0.75
+N, HORIZON, RISK_RATIO, HAZARD_RATIO = 4000, 365, 0.75, 0.7
 TABLE = ["age", "site", "kidney", "heart_failure", "prior_bleed"]
 SAID = {
     "frail": (
@@ -95,12 +95,12 @@ def draw_cohort(seed: int) -> pd.DataFrame:
     t = rng.binomial(1, expit(0.45 + 0.3 * (p.site == "A") - level))
     risk, mortality = (np.exp(k * level) / np.exp(k * level).mean() for k in (1, 1.3))
     bleeding, dying = 0.10 / HORIZON * risk, 0.15 / HORIZON * mortality
-    times = rng.exponential([900 * np.exp(0.3 * t), 1 / (bleeding * 0.7**t), 1 / dying])
+    times = rng.exponential([900 * np.exp(0.3 * t), 1 / (bleeding * HAZARD_RATIO**t), 1 / dying])
     frame = p.assign(
         t=t, y=rng.binomial(1, 0.04 * risk * RISK_RATIO**t), control=rng.binomial(1, 0.06 * risk)
     )
     frame = frame.assign(time=np.ceil(times.min(axis=0)), status=times.argmin(axis=0))
-    rates = bleeding, 0.7 * bleeding
+    rates = bleeding, HAZARD_RATIO * bleeding
     frame.attrs["incidence"] = [
         float((b / (b + dying) * -np.expm1(-(b + dying) * HORIZON)).mean()) for b in rates
     ]
@@ -130,14 +130,62 @@ def share_left(seeds: range, timed: bool, **options: object) -> tuple[float, flo
     return float((text - known) / (table - known)), float(coverage)
 
 
+def with_true_confounders(seeds: range, **options: object) -> pd.DataFrame:
+    """With deaths as a competing risk: each figure's bias in standard errors, and its coverage."""
+    rows = []
+    for frame in map(draw_cohort, seeds):
+        study = {"event": "status", "cause": 1, "horizon": HORIZON} | options
+        analysis = hosts.Analysis(frame.assign(y=frame.time), [*TABLE, *SAID, "burden"], **study)
+        risks, ratio = analysis.estimate.at_horizon, analysis.estimate.hazard_ratio.iloc[0]
+        control = analysis.refute("negative_control", outcomes=["control"]).effects.iloc[0]
+        errors = {
+            f"incidence in arm {arm}": (row := risks.loc[f"risk in arm {arm}"], row.effect - truth)
+            for arm, truth in enumerate(frame.attrs["incidence"])
+        }
+        errors["log hazard ratio"] = ratio, np.log(ratio.effect / HAZARD_RATIO)
+        errors["negative control"] = control, control.effect
+        rows += [(name, error, row.std_error) for name, (row, error) in errors.items()]
+    table = pd.DataFrame(rows, columns=["figure", "error", "se"])
+    table["coverage"] = table.error.abs() < 1.96 * table.se
+    means = table.groupby("figure", sort=False).mean()
+    return means.assign(bias=means.error / means.se)[["bias", "se", "coverage"]]
+
+
+def controls_refuted(seeds: range, **options: object) -> dict[str, float]:
+    """How often the negative control refutes an adjustment."""
+    adjustments = {
+        "nothing but the site": ["site"],
+        "the table": TABLE,
+        "the text": [*TABLE, "text"],
+    }
+    return {
+        name: float(
+            np.mean(
+                [
+                    hosts.Analysis(frame, columns, **options)
+                    .refute("negative_control", outcomes=["control"])
+                    .audit.refuted
+                    for frame in map(draw_cohort, seeds)
+                ]
+            )
+        )
+        for name, columns in adjustments.items()
+    }
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=20)
     parser.add_argument("--first-seed", type=int, default=FIRST_SEED)
     parser.add_argument("--options", type=json.loads, default={}, help="method_params, as JSON")
+    parser.add_argument("--competing", action="store_true", help="and the negative control")
     args = parser.parse_args()
     seeds = range(args.first_seed, args.first_seed + args.seeds)
     warnings.simplefilter("ignore")
+    if args.competing:
+        print(with_true_confounders(seeds, **args.options).round(3), flush=True)
+        print("refuted, given", controls_refuted(seeds, **args.options))
+        return
     for name, timed in (("a bleed", False), ("the time to it", True)):
         left, coverage = share_left(seeds, timed, **args.options)
         print(f"{name}: share left {left:.2f}, coverage {coverage:.2f}", flush=True)

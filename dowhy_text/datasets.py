@@ -24,16 +24,34 @@ from dowhy_text.text.tfidf import content_words, tfidf_of
 
 @dataclass(frozen=True, repr=False)
 class Simulation:
-    """`frame` has the confounders, a 0/1 treatment "t" and an outcome "y"."""
+    """A study whose true effect is known.
+
+    Attributes
+    ----------
+    frame : pandas.DataFrame
+        The confounders, a 0/1 treatment "t" and an outcome "y".
+    confounders : list of str
+        The columns to adjust for.
+    phrases : list of str
+        Those that truly confound; empty for topics and labels.
+    ite, propensity : numpy.ndarray
+        Each row's true effect, and its true chance of treatment.
+    """
 
     frame: pd.DataFrame
     confounders: list[str]
-    phrases: list[str]  # those that truly confound; empty for topics and labels
+    phrases: list[str]
     ite: Array
     propensity: Array
 
     @property
     def ate(self) -> float:
+        """The true average effect in these rows.
+
+        Returns
+        -------
+        float
+        """
         return float(self.ite.mean())
 
     def __repr__(self) -> str:
@@ -95,11 +113,30 @@ _FRAIL = ["Appears {}.", "Has been {} for a year.", "Family describe the patient
 def make_notes(
     n: int = 2000, *, effect: float = 1.0, binary: bool = False, random_state: int | None = 0
 ) -> Simulation:
-    """Synthetic admission notes ("note") with "age" and "site".
+    """Write synthetic admission notes ("note"), with "age" and "site".
 
     Infection and frailty appear only in the notes, and raise both the chance of treatment and the
-    outcome. So does age. The admitting team sways treatment alone. The effect is larger with an
-    infection, and averages `effect` (on the log-odds scale if `binary`).
+    outcome. So does age. The admitting team sways treatment alone.
+
+    Parameters
+    ----------
+    n : int, default 2000
+        The number of rows.
+    effect : float, default 1
+        The average effect. It is larger with an infection.
+    binary : bool, default False
+        Whether the outcome is an event. `effect` is then on the log-odds scale.
+    random_state : int or None, default 0
+        Seeds the notes and the draws.
+
+    Returns
+    -------
+    Simulation
+
+    Examples
+    --------
+    >>> make_notes(100)
+    <Simulation: 100 rows, true ATE 1.000>
     """
     check_integer("n", n, 1)
     rng = np.random.default_rng(random_state)
@@ -187,13 +224,38 @@ def simulate(
     binary: bool = False,
     random_state: int | None = 0,
 ) -> Simulation:
-    """Draw a treatment and an outcome for your own `texts`, which become the column "text".
+    """Draw a treatment and an outcome for your own texts, to see how well a method does on them.
 
-    With `confounding="phrases"`, any mention of `phrases` (by default five random words) confounds;
-    with "topics", the documents' topic shares do. With `labels`, one for each text, they confound
-    instead: numbers as they are, and each category by a random amount. The frame does not hold
-    them. `strength` scales the confounding, and 0 removes it. Noise has a standard deviation of 1.
-    If `binary`, `effect` is on the log-odds scale.
+    Parameters
+    ----------
+    texts : list or Series of str
+        They become the column "text".
+    confounding : {"phrases", "topics"}
+        Whether any mention of `phrases` confounds, or the documents' topic shares.
+    phrases : list of str, optional
+        By default, five random words.
+    labels : array-like, optional
+        One for each text, to confound in place of either: numbers as they are, and each category
+        by a random amount. The frame does not hold them.
+    strength : float, default 1
+        Scales the confounding, and 0 removes it.
+    effect : float, default 1
+        The true effect, beside noise with a standard deviation of 1.
+    treated_share : float, default 0.4
+        The mean propensity.
+    binary : bool, default False
+        Whether the outcome is an event. `effect` is then on the log-odds scale.
+    random_state : int or None, default 0
+        Seeds the draws.
+
+    Returns
+    -------
+    Simulation
+
+    Examples
+    --------
+    >>> simulate(frame.note, phrases=["gout"], effect=2).ate
+    2.0
     """
     check_choice("confounding", confounding, ("phrases", "topics"))
     check_number("strength", strength)

@@ -6,7 +6,6 @@ import patsy
 import pytest
 import statsmodels.api as sm
 from dowhy import CausalModel
-from dowhy_text.inputs.dose import read_dose
 from econml.dml import LinearDML
 from hypothesis import given
 from hypothesis import strategies as st
@@ -14,6 +13,7 @@ from scipy.stats import norm
 
 import dowhy_text
 from benchmarks.estimands import POPULATION, WORLDS, draw, people
+from dowhy_text.designs.dose.bands import read_dose
 from dowhy_text.stats.dose_curve import OUTER_KNOT, Smoother
 from tests import helpers
 from tests.helpers import Analysis, assert_near, estimate

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from dowhy_text.inputs.incomplete import read_survival
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit
@@ -15,8 +14,10 @@ from statsmodels.duration.survfunc import SurvfuncRight
 
 import dowhy_text
 from benchmarks.estimands import HORIZON, POPULATION, WORLDS, draw, people
+from dowhy_text.designs.incomplete import completions
+from dowhy_text.designs.survival.outcome import TimeToEvent
 from dowhy_text.estimation.crossfit import cross_fit
-from dowhy_text.stats.hazards import baseline_hazards, fit_cox, robust_survival
+from dowhy_text.stats.hazards import fit_cox
 from tests.helpers import Analysis, assert_near, estimate
 
 QUICK = {"n_folds": 2, "n_repeats": 1}
@@ -64,25 +65,12 @@ def test_cox_agrees_with_statsmodels(seed):
     np.testing.assert_allclose(found, expected, atol=1e-3)
 
 
-@given(st.integers(0, 1000))
-def test_stand_ins_average_to_kaplan_meier_whatever_the_event_model(seed):
-    rng = np.random.default_rng(seed)
-    rows = pd.DataFrame({"y": rng.integers(1, 14, 200), "died": rng.random(200) < 0.5})
-    outcome, everyone = read_survival(rows.y, rows.died, 10), np.zeros(200, int)
-    n_steps, last = len(outcome.times), outcome.last - outcome.ended
-    censoring = baseline_hazards(last, outcome.censored, everyone, np.ones(200), n_steps)[0]
-    followed = np.tile(np.r_[1, np.cumprod(1 - censoring)[:-1]], (200, 1))
-    wrong = np.tile(rng.random(n_steps), (200, 1))
-    curves = robust_survival(outcome.last, outcome.ended, wrong, followed)
-    np.testing.assert_allclose(curves.mean(axis=0), kaplan_meier(rows, outcome.times))
-
-
 @given(st.integers(0, 1000), st.floats(0.1, 1e4))
 def test_the_grid_hardly_moves_a_time(seed, horizon):
     time = pd.Series(np.random.default_rng(seed).exponential(horizon, 600))
-    outcome = read_survival(time, time > 0, horizon)
+    outcome = TimeToEvent.read(time, np.ones(600, int), horizon, None)
     assert np.abs(outcome.times[outcome.last] - time.clip(upper=horizon)).max() <= horizon / 200
-    assert (outcome.ended == (time <= horizon)).all()
+    assert (outcome.causes == (time <= horizon)).all()
 
 
 @pytest.mark.parametrize("method", ["catr", "ctam", "text_econml"])
@@ -160,16 +148,15 @@ def test_dowhys_refuters_and_bootstrap(kind):
 
 def test_a_rows_own_time_does_not_reach_its_models():
     first = by_month(wards(800)).estimate.contrast.fit
-    (rows, completion), sample = first.completions[0], first.study.sample
+    (rows, completion), sample = completions(first.repeats)[0], first.study.sample
     order = np.arange(len(sample))
     order[rows] = rows[::-1]
     changed = replace(first.study, sample=replace(sample, outcome=sample.outcome.take(order)))
     second = cross_fit(changed, first.method, 2, 1)
     same = first.predictions.adjusted == second.predictions.adjusted
     assert same[rows].all() and not same.all()
-    np.testing.assert_array_equal(
-        *(own.complete(sample.take(rows)).values for own in (completion, second.completions[0][1]))
-    )
+    both = completion, completions(second.repeats)[0][1]
+    np.testing.assert_array_equal(*(fold.complete(sample.take(rows))[0] for fold in both))
 
 
 def test_durations_subjects_and_other_dtypes():

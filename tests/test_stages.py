@@ -11,7 +11,7 @@ import dowhy_text
 from dowhy_text.channels.base import Channel
 from dowhy_text.channels.design_matrix import Column, DesignMatrix, Role
 from dowhy_text.channels.offered import CHANNELS
-from dowhy_text.methods import pipeline
+from dowhy_text.methods import stages
 from dowhy_text.neural import objective
 from dowhy_text.stored import stored
 from dowhy_text.text.encoders import DEFAULT_ENCODER
@@ -49,15 +49,17 @@ def selector():
     return outcome("finland", "bulgaria", "switzerland", "netherlands").min() > outcome("") + 0.3
 
 
-def terms():
-    rng = np.random.default_rng(0)
+def terms(seed=0):
+    """Without trees, which would find the same curve and products."""
+    rng = np.random.default_rng(seed)
     x = rng.normal(size=N)
     t = (rng.random(N) < expit(FLAG + 0.5 * x - 0.5)) * 1
-    y = rng.normal(2 * FLAG * (1 + x) + x**2 + t * (1 + x))
-    notes = filler(N) + np.where(FLAG, " sepsis", "")
-    result = estimate(pd.DataFrame({"note": notes, "x": x, "t": t, "y": y}))
-    assert np.polyfit(x, result.cate_estimates, 1) == pytest.approx([1, 1], abs=0.3)
-    return result.diagnostics.fit.model["outcome RMSE"] < 1.04
+    mean = 2 * FLAG * (1 + x) + x**2 + t * (1 + x)
+    frame = pd.DataFrame({"note": filler(N) + np.where(FLAG, " sepsis", ""), "x": x, "t": t})
+    with without("trees", "link"):
+        rows = estimate(frame.assign(y=rng.normal(mean)), n_folds=2).diagnostics.rows
+    predicted = np.where(t, rows.outcome_if_treated, rows.outcome_if_control)
+    return np.sqrt(np.mean((predicted - mean) ** 2)) < 0.7
 
 
 def partners():
@@ -107,14 +109,21 @@ def trees():
         return estimate(frame, text=None, n_folds=2).diagnostics.fit.model["outcome RMSE"] < 1.25
 
 
-def link():
-    rng = np.random.default_rng(0)
-    x, t = rng.normal(size=(800, 6)), rng.integers(2, size=800)
+def link(seed=0):
+    """Against the same fit without it, as a few extreme rows move any fixed limit."""
+    rng = np.random.default_rng(seed)
+    x, t = rng.normal(size=(800, 8)), rng.integers(2, size=800)
     index = x.sum(axis=1) / 3
-    means = np.where(t, 2 * index + 4, 2 * np.exp(index))
-    frame = pd.DataFrame(x, columns=list("abcdef")).assign(t=t, y=rng.normal(means))
-    errors = estimate(frame, text=None).cate_estimates - (2 * index + 4 - 2 * np.exp(index))
-    return np.sqrt(np.mean(errors**2)) < 0.35
+    treated, control = 2 * index + 4, 2 * np.exp(index)
+    frame = pd.DataFrame(x).add_prefix("x").assign(t=t, y=rng.normal(np.where(t, treated, control)))
+
+    def error():
+        effects = estimate(frame, text=None, n_folds=2).cate_estimates
+        return np.mean(np.abs(effects - (treated - control)))
+
+    with without("link"):
+        baseline = error()
+    return error() < 0.7 * baseline
 
 
 def representation():
@@ -125,8 +134,8 @@ def representation():
     return np.corrcoef(x[pairs.row, 0], x[pairs.match, 0])[0, 1] > 0.9
 
 
-STAGES = [search, selector, terms, partners, log_scale, instruments, length, topics,
-          extrapolation, numbers, trees, link, representation]  # fmt: skip
+STAGES = [search, selector, partners, log_scale, instruments, length, topics, extrapolation,
+          numbers, trees, representation]  # fmt: skip
 
 
 @pytest.mark.parametrize("check", STAGES, ids=lambda check: check.__name__)
@@ -134,6 +143,14 @@ def test_the_check_passes_only_with_its_stage(check):
     assert check()
     with without(check.__name__.replace("_", " ")):
         assert not check()
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("check", [terms, link], ids=lambda check: check.__name__)
+def test_the_check_passes_only_with_its_stage_on_any_seed(check, seed):
+    assert check(seed)
+    with without(check.__name__):
+        assert not check(seed)
 
 
 @pytest.mark.parametrize("options", [{}, {"preset": "paper"}], ids=["selector", "token network"])
@@ -192,7 +209,7 @@ class Shouting(Channel):
 
 def test_a_new_channel_needs_only_its_class_and_the_list(monkeypatch, tmp_path):
     frame = confounded(filler(N) + np.where(FLAG, "!!", ""), FLAG)
-    monkeypatch.setattr(pipeline, "CHANNELS", [*CHANNELS, Shouting])
+    monkeypatch.setattr(stages, "CHANNELS", [*CHANNELS, Shouting])
     with without("search"):
         result = estimate(frame)
     assert_near(result, 1)

@@ -116,20 +116,39 @@ def collect_notes(
     lookback: float | str | timedelta | None = None,
     time_zone: Zone = None,
 ) -> pd.DataFrame:
-    """A copy of `subjects`, with their notes from before the index time as one document.
-
-    The new columns are `text`, oldest note first, and "n_notes". The result's `attrs["left_out"]`
-    counts the other notes by reason.
+    """Give each subject their notes from before the index time, as one document.
 
     Parameters
     ----------
-    id : column of both frames
+    notes : pandas.DataFrame
+        A row for each note.
+    subjects : pandas.DataFrame
+        A row for each subject.
+    id : column of both frames, default "id"
+        Whose note it is.
     text, date : columns of `notes`
+        The note, and when it was written.
     index_date : column of `subjects`
         When treatment was decided. If it or a note has no time, notes of that day are left out.
-    lookback : days, a span such as "48h", or None for no limit
-    time_zone : such as "Europe/Paris"
+    lookback : days, or a span such as "48h", optional
+        Older notes are left out.
+    time_zone : str, such as "Europe/Paris", optional
         The zone of the dates that name none. It is needed if others do.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A copy of `subjects`, with the columns `text`, oldest note first, and "n_notes". Its
+        `attrs["left_out"]` counts the other notes by reason.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> dates = ["2024-03-01", "2024-03-09"]
+    >>> notes = pd.DataFrame({"id": 1, "date": dates, "text": ["frail", "discharged"]})
+    >>> subjects = pd.DataFrame({"id": [1], "index_date": ["2024-03-05"]})
+    >>> collect_notes(notes, subjects).text.item()
+    'frail'
     """
     window = _window(lookback)
     _column(notes, "notes", "text", text)

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, TransformerMixin
 
 from dowhy_text.arrays import Array
@@ -28,22 +29,70 @@ N_FOLDS = 3  # the scores only rank phrases, which does not repay five trainings
 
 
 class PhraseFeatures(TransformerMixin, BaseEstimator):
-    """A 0/1 column for each phrase, written as `rationale.top` writes them. It learns nothing."""
+    """A transformer from text to a 0/1 column for each phrase. It learns nothing.
+
+    Parameters
+    ----------
+    phrases : list of str
+        Written as `rationale.top` writes them.
+    text : column or list of columns, default "auto"
+        Where the text is, in a frame of several columns.
+
+    Examples
+    --------
+    >>> PhraseFeatures(["gout"]).transform(["Gout.", "Well."]).gout.tolist()
+    [1.0, 0.0]
+    """
 
     def __init__(self, phrases: Sequence[str], text: TextColumns = "auto") -> None:
         self.phrases = phrases
         self.text = text
 
-    def fit(self, X: Any = None, y: Any = None) -> Self:
+    def fit(self, X: object = None, y: object = None) -> Self:
+        """Do nothing.
+
+        Parameters
+        ----------
+        X, y
+            Unused.
+
+        Returns
+        -------
+        self
+        """
         return self
 
     def __sklearn_is_fitted__(self) -> bool:
         return True
 
-    def get_feature_names_out(self, input_features: Any = None) -> Array:
+    def get_feature_names_out(self, input_features: object = None) -> Array:
+        """Name the columns.
+
+        Parameters
+        ----------
+        input_features
+            Unused.
+
+        Returns
+        -------
+        numpy.ndarray
+            The phrases.
+        """
         return np.array(as_list(self.phrases), object)
 
-    def transform(self, X: Any) -> pd.DataFrame:
+    def transform(self, X: ArrayLike) -> pd.DataFrame:
+        """Find the phrases.
+
+        Parameters
+        ----------
+        X : DataFrame, Series or list of str
+            The documents.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Rows x phrases.
+        """
         frame = pd.DataFrame(X)
         columns = list(frame.columns) if frame.shape[1] == 1 else text_columns(frame, self.text)
         texts, names = documents_of(frame, columns), self.get_feature_names_out()
@@ -53,19 +102,45 @@ class PhraseFeatures(TransformerMixin, BaseEstimator):
 
 
 def discover_phrases(
-    Y: Any,
-    T: Any,
-    W: Any,
+    Y: ArrayLike,
+    T: ArrayLike,
+    W: pd.DataFrame,
     *,
     method: Method | None = None,
     k: int = 10,
     share: float = 0.3,
-    groups: Any = None,
+    groups: ArrayLike | None = None,
 ) -> tuple[PhraseFeatures, Array]:
-    """On a `share` of the rows, find the `k` phrases that are likeliest to change the effect.
+    """Find, on a share of the rows, the phrases that are likeliest to change the effect.
 
-    Returns them, best first, and a mask of the other rows. Some are there by chance, and only the
-    rows of the mask can tell which: intervals for these phrases are valid on those alone.
+    Some are there by chance, and only the other rows can tell which.
+
+    Parameters
+    ----------
+    Y, T : array-like
+        The outcome and the treatment.
+    W : pandas.DataFrame
+        The confounders, with the text.
+    method : CATR or CTAM, default CATR()
+        What adjusts for them.
+    k : int, default 10
+        How many phrases, at most.
+    share : float, default 0.3
+        Of the rows, to search in.
+    groups : array-like, optional
+        Rows of one group stay on one side of the split.
+
+    Returns
+    -------
+    features : PhraseFeatures
+        The phrases, best first.
+    rest : numpy.ndarray
+        A mask of the other rows. Intervals for these phrases are valid on those alone.
+
+    Examples
+    --------
+    >>> features, rest = discover_phrases(frame.y, frame.t, frame[["note", "age"]], k=2)
+    >>> X = features.transform(frame.note[rest])
     """
     check_integer("k", k, 1)
     check_number("share", share, positive=True, below=1)

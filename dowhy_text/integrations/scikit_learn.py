@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -34,15 +35,6 @@ def _is_documents(X: Any) -> bool:
 
 
 class _TextModel(BaseEstimator):
-    """
-    Parameters
-    ----------
-    method : CATR or CTAM, optional
-    documents : sequence of str, optional
-        For tools that pass only numbers, such as DoubleML. The method's `text` column (by default
-        the first) then holds positions in `documents`.
-    """
-
     def __init__(
         self, method: Method | None = None, *, documents: Sequence[str] | None = None
     ) -> None:
@@ -117,21 +109,90 @@ class _TextModel(BaseEstimator):
 
 
 class TextRegressor(RegressorMixin, _TextModel):
-    __doc__ = f"Predict a number from text and tabular columns.\n{_TextModel.__doc__}"
+    """A scikit-learn regressor on text and tabular columns.
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    Parameters
+    ----------
+    method : CATR or CTAM, default CATR()
+        How the text is read.
+    documents : list of str, optional
+        For tools that pass only numbers, such as DoubleML. The method's `text` column (by default
+        the first) then holds positions in `documents`.
+
+    Examples
+    --------
+    >>> TextRegressor().fit(frame[["note", "age"]], frame.y).predict(frame[["note", "age"]]).shape
+    (500,)
+    """
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Train on all rows.
+
+        Parameters
+        ----------
+        X : DataFrame, array or list of str
+            The text, and any tabular columns.
+        y : array-like
+            What to predict.
+        sample_weight : array-like, optional
+            Rows with a weight of zero do not count.
+
+        Returns
+        -------
+        self
+        """
         return self._fit(
             X, validate_data(self, y=y, y_numeric=True).astype(float)[:, None], sample_weight
         )
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: ArrayLike) -> Array:
+        """Predict a number for each row.
+
+        Parameters
+        ----------
+        X : DataFrame, array or list of str
+            The text, and any tabular columns.
+
+        Returns
+        -------
+        numpy.ndarray
+        """
         return self._predict(X)[:, 0]
 
 
 class TextClassifier(ClassifierMixin, _TextModel):
-    __doc__ = f"Predict a class, with probabilities kept away from zero.\n{_TextModel.__doc__}"
+    """A scikit-learn classifier on text and tabular columns.
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    Parameters
+    ----------
+    method : CATR or CTAM, default CATR()
+        How the text is read.
+    documents : list of str, optional
+        For tools that pass only numbers, such as DoubleML. The method's `text` column (by default
+        the first) then holds positions in `documents`.
+
+    Examples
+    --------
+    >>> TextClassifier().fit(frame.note, frame.t).predict_proba(frame.note).shape
+    (500, 2)
+    """
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Train on all rows.
+
+        Parameters
+        ----------
+        X : DataFrame, array or list of str
+            The text, and any tabular columns.
+        y : array-like
+            What to predict.
+        sample_weight : array-like, optional
+            Rows with a weight of zero do not count.
+
+        Returns
+        -------
+        self
+        """
         y = validate_data(self, y=y)
         check_classification_targets(y)
         self.classes_ = np.unique(y)
@@ -140,12 +201,35 @@ class TextClassifier(ClassifierMixin, _TextModel):
         modelled = self.classes_[1:] if len(self.classes_) == 2 else self.classes_
         return self._fit(X, (y[:, None] == modelled) * 1.0, sample_weight)
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: ArrayLike) -> Array:
+        """Predict each class's probability, which is kept away from zero.
+
+        Parameters
+        ----------
+        X : DataFrame, array or list of str
+            The text, and any tabular columns.
+
+        Returns
+        -------
+        numpy.ndarray
+            Rows x `classes_`.
+        """
         chances, shares = self._predict(X), self.means_
         if len(self.classes_) == 2:
             chances, shares = np.hstack([1 - chances, chances]), np.r_[1 - shares, shares]
         return bounded(chances / chances.sum(axis=1, keepdims=True), shares)
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: ArrayLike) -> Array:
+        """Predict the likeliest class.
+
+        Parameters
+        ----------
+        X : DataFrame, array or list of str
+            The text, and any tabular columns.
+
+        Returns
+        -------
+        numpy.ndarray
+        """
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import compress
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -37,24 +38,50 @@ N_WORDS = 20
 
 @dataclass(frozen=True, repr=False)
 class Audit:
-    """The result of the residual-HSIC test."""
+    """The result of the residual-HSIC test.
+
+    Attributes
+    ----------
+    test, level
+        As they were asked for.
+    p_value : float
+        Of all the parts together.
+    phrase_p_value, diffuse_p_value, meaning_p_value : float
+        Of single phrases and numbers, of all words together, and of the encoder's reading. The
+        last is None unless the text called for the encoder.
+    hsic : float
+        The CATR paper's HSIC(r_T, r_Y).
+    words : pandas.DataFrame
+        The phrases that best explain both residuals.
+    """
 
     test: str
     level: float
     p_value: float
-    hsic: float  # the CATR paper's HSIC(r_T, r_Y)
+    hsic: float
     phrase_p_value: float
     diffuse_p_value: float
     words: pd.DataFrame
-    meaning_p_value: float | None  # if the text called for the encoder
+    meaning_p_value: float | None
     common: frozenset[str]  # the phrases of `words` that enough groups have for a report to name
 
     @property
     def refuted(self) -> bool:
+        """Whether the text still holds a confounder.
+
+        Returns
+        -------
+        bool
+        """
         return self.p_value < self.level
 
     def verdict(self) -> str:
-        """What was found and what to do, in plain words."""
+        """Say what was found, and what to do.
+
+        Returns
+        -------
+        str
+        """
         if self.test == "permutation":
             return (
                 f"The residuals of treatment and outcome are {'' if self.refuted else 'not '}"
@@ -236,13 +263,36 @@ def residual_hsic_test(
     *,
     groups: ArrayLike | None = None,
     exclude: Iterable[str] = (),
-    test: str = "text",
+    test: Literal["text", "permutation"] = "text",
     significance_level: float = 0.05,
 ) -> Audit:
-    """Does the text hold a confounder that some nuisance models missed?
+    """Test whether the text holds a confounder that some nuisance models missed.
 
-    Residuals must be out of fold: T - P(T | X, W), with a column for each arm if there are more
-    than two, and Y - E[Y | T, X, W]. Phrases in `exclude` are tested too, and marked.
+    Parameters
+    ----------
+    text : Series, DataFrame or list of str
+        One document for each row.
+    treatment_residuals : array-like
+        T - P(T | X, W), out of fold; with more than two arms, a column for each.
+    outcome_residuals : array-like
+        Y - E[Y | T, X, W], out of fold.
+    groups : array-like, optional
+        A label for each row, where rows are not independent.
+    exclude : list of str, optional
+        These are tested too, and marked.
+    test : {"text", "permutation"}
+        "permutation" is the CATR paper's test, which looks at the two residuals alone.
+    significance_level : float, default 0.05
+        A smaller p-value refutes the models.
+
+    Returns
+    -------
+    Audit
+
+    Examples
+    --------
+    >>> residual_hsic_test(frame.note, frame.t - frame.t.mean(), frame.y).refuted
+    True
     """
     check_test(test, significance_level)
     frame = pd.DataFrame(text)

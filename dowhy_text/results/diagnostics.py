@@ -36,7 +36,16 @@ PLOTS = ("overlap", "weights", "balance", "estimators", "fit", "stability")
 
 
 class Diagnostics:
-    """Tables, each computed when first read. All rest on out-of-fold predictions."""
+    """Whether the adjustment worked: `estimate.diagnostics`.
+
+    Each table is computed when first read, from out-of-fold predictions. For a dose, the rows near
+    the two compared doses take the place of the arms, and `support` has each dose's.
+
+    Examples
+    --------
+    >>> list(estimate.diagnostics.balance)
+    ['before', 'after']
+    """
 
     def __init__(self, contrast: Contrast, rationale: Rationale) -> None:
         self._contrast, self._rationale, self.level = contrast, rationale, contrast.level
@@ -50,7 +59,10 @@ class Diagnostics:
     def rows(self) -> pd.DataFrame:
         """Each row's arm, fold, propensity for the treated arm, predictions and weight.
 
-        The weights balance what was selected for this outcome, and are biased for any other.
+        Returns
+        -------
+        pandas.DataFrame
+            The weights balance what was selected for this outcome, and are biased for any other.
         """
         study, (treated, control) = self._study, self._contrast.pair
         columns = {
@@ -71,17 +83,33 @@ class Diagnostics:
 
     @property
     def extreme_propensity_share(self) -> float:
-        """The share of rows with a propensity outside [0.03, 0.97]."""
+        """The share of rows with a propensity outside [0.03, 0.97].
+
+        Returns
+        -------
+        float
+        """
         return float(self._extreme @ self._compared / (self._compared.sum() or np.nan))
 
     @property
     def effective_sample_size(self) -> float:
-        """The two arms' effective sample sizes, added."""
+        """The two arms' effective sample sizes, added.
+
+        Returns
+        -------
+        float
+        """
         return float(self.weights.effective_size.sum())
 
     @cached_property
     def overlap(self) -> pd.DataFrame:
-        """The propensity for the treated arm, among the rows of each arm."""
+        """The propensity for the treated arm, among the rows of each arm.
+
+        Returns
+        -------
+        pandas.DataFrame
+            By arm: quantiles, and the share that is extreme.
+        """
         propensity, levels = self.rows.propensity.to_numpy(), [0, 0.05, 0.5, 0.95, 1]
         rows = np.full((2, len(levels) + 1), np.nan)
         for arm in np.flatnonzero(self._in_arm.any(axis=0)):
@@ -97,6 +125,13 @@ class Diagnostics:
 
     @cached_property
     def weights(self) -> pd.DataFrame:
+        """How evenly the weights are spread.
+
+        Returns
+        -------
+        pandas.DataFrame
+            By arm: `rows`, Kish's `effective_size`, and one row's `largest_share` of the weight.
+        """
         weights = self._contrast.weights
         columns = {
             "rows": self._in_arm.sum(axis=0).astype(int),
@@ -111,7 +146,13 @@ class Diagnostics:
 
     @cached_property
     def balance(self) -> pd.DataFrame:
-        """Standardised mean differences of the tabular columns."""
+        """Standardised mean differences of the tabular columns.
+
+        Returns
+        -------
+        pandas.DataFrame
+            By column: `before` and `after` weighting.
+        """
         covariates = self._study.sample.covariates
         return self._balance(covariates.table, pd.Index(covariates.names, name="column"))
 
@@ -123,8 +164,13 @@ class Diagnostics:
     def phrase_balance(self) -> pd.DataFrame:
         """Standardised mean differences of every common phrase, selected or not.
 
-        The worst after weighting come first. `beyond_chance` marks those that still differ, at a
-        false discovery rate of 5%. A phrase is common if 1% of the rows have it, and 20 groups.
+        A phrase is common if 1% of the rows have it, and 20 groups.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Like `balance`, with the worst first. `beyond_chance` marks those that still differ,
+            at a false discovery rate of 5%.
         """
         phrases = self._common_phrases
         table = self._balance(phrases.present, pd.Index(phrases.labels(), name="phrase"))
@@ -142,19 +188,37 @@ class Diagnostics:
 
     @cached_property
     def word_balance(self) -> pd.DataFrame:
-        """Standardised mean differences of the top phrases, and of the worst of the others."""
+        """Standardised mean differences of the top phrases, and of the worst of the others.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Like `balance`.
+        """
         keys = self._with_unbalanced(self._rationale.notable(N_WORDS).index)
         return self._balance_of_phrases(keys)
 
     @cached_property
     def table_one(self) -> pd.DataFrame:
-        """The columns and phrases by arm, before and after weighting, in their own units."""
+        """The columns and phrases by arm, before and after weighting, in their own units.
+
+        Returns
+        -------
+        pandas.DataFrame
+            By characteristic: counts, means, SDs and standardised mean differences.
+        """
         keys = self._with_unbalanced(self._rationale.notable(N_WORDS, consistent=True).index)
         return table_one(self._study, keys, self._before, self._contrast.weights)
 
     @cached_property
     def outcomes(self) -> pd.DataFrame:
-        """Each arm's events and risk, or its mean outcome, as observed and after weighting."""
+        """Each arm's events and risk, or its mean outcome, as observed and after weighting.
+
+        Returns
+        -------
+        pandas.DataFrame
+            By arm. For a time to an event it also has the person-time, and the rate in it.
+        """
         return pd.DataFrame(
             {"rows": self._in_arm.sum(axis=0)} | self._outcome_columns(), self._arms
         )
@@ -168,7 +232,13 @@ class Diagnostics:
 
     @cached_property
     def estimators(self) -> pd.DataFrame:
-        """Each way to turn the same nuisance predictions into an effect."""
+        """Each way to turn the same nuisance predictions into an effect.
+
+        Returns
+        -------
+        pandas.DataFrame
+            By estimator, with the columns of `summary`.
+        """
         rows = {"unadjusted": self._contrast.unadjusted.row()}
         for name in self._score_names:
             rows[name] = replace(self._contrast, score_name=name).inference.row()
@@ -176,7 +246,13 @@ class Diagnostics:
 
     @cached_property
     def fit(self) -> pd.DataFrame:
-        """How well the nuisance models predict held-out rows, beside a guess from the arm alone."""
+        """How well the nuisance models predict held-out rows.
+
+        Returns
+        -------
+        pandas.DataFrame
+            By measure: the `model`, and a `baseline` that knows only the arms' sizes and means.
+        """
         sample, propensity = self._study.sample, self._predictions.propensity
         treated, weights = self._contrast.pair[0], sample.weights
         arm_means = (weights * sample.y) @ sample.indicators / (weights @ sample.indicators)
@@ -203,7 +279,13 @@ class Diagnostics:
 
     @cached_property
     def stability(self) -> pd.DataFrame:
-        """The gate of each top phrase in each fold."""
+        """The gate of each top phrase in each fold.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Phrases x folds, from 0 for closed to 1 for open.
+        """
         columns = {
             f"fold {number + 1}": [gates.get(key, 0.0) for key in self._gated.index]
             for number, gates in enumerate(self._rationale.gates_by_fold)
@@ -212,7 +294,13 @@ class Diagnostics:
 
     @property
     def agreement(self) -> float:
-        """The importance-weighted Jaccard overlap of two folds' phrases, averaged over pairs."""
+        """How far the folds select the same phrases.
+
+        Returns
+        -------
+        float
+            The importance-weighted Jaccard overlap of two folds' phrases, averaged over pairs.
+        """
         gates = self.stability.to_numpy().T * self._gated.importance.to_numpy()
         pairs = [
             (np.minimum(a, b).sum(), np.maximum(a, b).sum()) for a, b in combinations(gates, 2)
@@ -230,12 +318,24 @@ class Diagnostics:
 
     @property
     def giveaways(self) -> pd.DataFrame:
-        """Phrases that all but reveal the treatment or a binary outcome."""
+        """Phrases that all but reveal the treatment or a binary outcome.
+
+        Returns
+        -------
+        pandas.DataFrame
+            By phrase: what it `gives_away`, which `value`, and in what share (`purity`).
+        """
         return self._one_sided[0]
 
     @cached_property
     def never_treated(self) -> pd.DataFrame:
-        """Phrases that mark rows of the target which are almost always in the control arm."""
+        """Phrases that mark rows of the target which are almost always in the control arm.
+
+        Returns
+        -------
+        pandas.DataFrame
+            By phrase: its `documents`, and the share of them that are controls (`purity`).
+        """
         found, members = self._one_sided[1], self._contrast.members
         inside = members @ rows_with(self._study, [*map(key_of_label, found.phrase)])
         return found[inside > FEW_OF_TARGET * members.sum()].reset_index(drop=True)
@@ -257,11 +357,27 @@ class Diagnostics:
         return after.iloc[places]
 
     def concerns(self, quote: bool = True) -> list[str]:
-        """x"""
+        """List what a reader must know before using the estimate.
+
+        Parameters
+        ----------
+        quote : bool, default True
+            Whether to name phrases. Leave them out of anything that is logged.
+
+        Returns
+        -------
+        list of str
+        """
         return list(find_concerns(self._contrast, self, quote))
 
     def phrase_summary(self) -> str:
-        """The balance over all common phrases, in a sentence; empty if there are none."""
+        """Put the balance over all common phrases in a sentence.
+
+        Returns
+        -------
+        str
+            Empty if there are none.
+        """
         if not len(unbalanced := self._common_phrases.beyond_chance):
             return ""
         return (
@@ -270,7 +386,17 @@ class Diagnostics:
         )
 
     def plot(self, kind: str = "overlap") -> Figure:
-        """One of "overlap", "weights", "balance", "estimators", "fit" and "stability"."""
+        """Draw one of the diagnostics.
+
+        Parameters
+        ----------
+        kind : {"overlap", "weights", "balance", "estimators", "fit", "stability"}
+            Which one.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
         from dowhy_text.results import plots
 
         check_choice("kind", kind, PLOTS)

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 
 class Matches:
-    """The matches of the first repeat, by the user's own index."""
+    """CTAM's matches in the first repeat, by the user's own index: `estimate.matches`."""
 
     def __init__(self, contrast: Contrast, rationale: Rationale, matching: Matching) -> None:
         self._contrast, self._rationale = contrast, rationale
@@ -42,7 +42,18 @@ class Matches:
         return rows, self._neighbours.rows[rows, arm, rank], distances[rows, arm, rank], rank + 1
 
     def pairs(self, k: int = 1) -> pd.DataFrame:
-        """Each target row beside its `k` nearest matches in every other arm."""
+        """Put each target row beside its nearest matches in every other arm.
+
+        Parameters
+        ----------
+        k : int, default 1
+            How many matches.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each pair: both labels, arms, outcomes and texts, and their `distance`.
+        """
         check_integer("k", k, 1)
         study = self._study
         rows, matched, distances, ranks = self._positions(k)
@@ -66,13 +77,24 @@ class Matches:
 
     @property
     def left_out(self) -> pd.Index:
-        """The rows with no match within the caliper."""
+        """The rows with no match within the caliper.
+
+        Returns
+        -------
+        pandas.Index
+        """
         return self._study.index[self._contrast.left_out]
 
     @cached_property
     def word_information(self) -> pd.DataFrame:
-        """The adjusted mutual information of the top phrases and the commonest words with the
-        arm: in the data, and among the target's rows pooled with their matches."""
+        """What the top phrases and the commonest words say about the arm.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Each one's adjusted mutual information with it: `before`, in the data, and `after`,
+            among the target's rows pooled with their matches.
+        """
         corpus, sample = self._study.corpus, self._study.sample
         if corpus is None:
             return pd.DataFrame(columns=["phrase", "before", "after", "adjusted_for"])
@@ -92,7 +114,12 @@ class Matches:
         return pd.DataFrame(columns).sort_values("before", ascending=False, ignore_index=True)
 
     def plot(self) -> Figure:
-        """Each word's information about the arm, before and after matching."""
+        """Draw each word's information about the arm, before and after matching.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
         from dowhy_text.results.plots import plot_information
 
         return plot_information(self.word_information)

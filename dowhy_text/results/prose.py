@@ -69,6 +69,7 @@ def facts_of(result: Result) -> dict[str, str]:
         "Encoder": _encoder(study.schema.reading.encoder) if study.schema.reading else "",
         "Seed": "none, so another run will differ" if seed is None else str(seed),
         "Versions": _versions(),
+        "Interval": result._interval_method(),
     }
     return {name: fact for name, fact in facts.items() if fact}
 

@@ -49,7 +49,13 @@ class Shaded(Markup):
 
 
 class Rationale:
-    """The phrases behind an estimate, pooled over folds."""
+    """The phrases behind an estimate, pooled over folds: `estimate.rationale`.
+
+    Examples
+    --------
+    >>> "cellulitis" in estimate.rationale.top().phrase.tolist()
+    True
+    """
 
     def __init__(self, contrast: Contrast) -> None:
         self._contrast, fit = contrast, contrast.fit
@@ -71,6 +77,13 @@ class Rationale:
 
     @property
     def gates_by_fold(self) -> list[dict[str, float]]:
+        """What each fold selected.
+
+        Returns
+        -------
+        list of dict
+            From each phrase's key to its gate, which is 1 if it is fully used.
+        """
         gates: list[dict[str, float]] = [{} for _ in self._choices]
         for (_, key, fold), gate in self._findings.gate.items():
             gates[fold][key] = gate
@@ -129,23 +142,54 @@ class Rationale:
         return table if corpus is None else table[may_be_named(corpus, table.index, table.channel)]
 
     def top(self, k: int = 20) -> pd.DataFrame:
-        """The `k` phrases that mattered most, and any others in `include`.
+        """List the phrases that mattered most, and any others in `include`.
 
-        `importance` is the spread that a phrase puts into the outcome, in its standard
-        deviations. `folds` is the share of folds that used the phrase. Where `channel` is
-        "phrases", a gate chose it. Where it is "document" or "context", the phrase is only the
-        most visible part of a channel that reads other words too.
+        Parameters
+        ----------
+        k : int, default 20
+            How many.
+
+        Returns
+        -------
+        pandas.DataFrame
+            `importance` is the spread that a phrase puts into the outcome, in its standard
+            deviations, and `folds` the share of folds that used it. Where `channel` is "phrases", a
+            gate chose it. Where it is "document" or "context", the phrase is only the most visible
+            part of a channel that reads other words too.
         """
         check_integer("k", k, 0)
         return leading(self._table, k).reset_index(drop=True)
 
     def shareable(self, k: int) -> pd.DataFrame:
-        """What a model file keeps: `top(k)` without the phrases that could identify someone."""
+        """List what a model file keeps: `top(k)` without the phrases that could identify someone.
+
+        Parameters
+        ----------
+        k : int
+            How many, at most.
+
+        Returns
+        -------
+        pandas.DataFrame
+        """
         table = leading(self._table, k)
         return table[table.index.isin(self._nameable.index)].reset_index(drop=True)
 
     def notable(self, k: int, consistent: bool = False) -> pd.DataFrame:
-        """What summaries show: `top(k)` without the negligible, indexed by the phrases' keys."""
+        """List what summaries show: `top(k)` without the negligible.
+
+        Parameters
+        ----------
+        k : int
+            How many, at most.
+        consistent : bool, default False
+            Whether to leave out those that few folds used.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Indexed by the phrases' keys.
+        """
         table = self._nameable
         shown = table.importance >= NEGLIGIBLE * self._table.importance.max()
         shown &= (table.documents >= MIN_DOCUMENTS) & (
@@ -156,7 +200,13 @@ class Rationale:
 
     @cached_property
     def set_aside(self) -> pd.DataFrame:
-        """Phrases left out as instruments: they predict the treatment but not the outcome."""
+        """Phrases left out as instruments: they predict the treatment but not the outcome.
+
+        Returns
+        -------
+        pandas.DataFrame
+            By phrase: the share of `folds` that did so, and its links to treatment and outcome.
+        """
         folds = Counter(key for choices in self._choices for key in choices.phrases_set_aside)
         folds = Counter({key: n for key, n in folds.items() if key not in self._included})
         table = describe(self._study, self._pair, list(folds))
@@ -168,7 +218,12 @@ class Rationale:
 
     @property
     def columns_set_aside(self) -> list[str]:
-        """Tabular columns that CTAM treated as instruments, in any fold."""
+        """Tabular columns that CTAM treated as instruments, in any fold.
+
+        Returns
+        -------
+        list of str
+        """
         places = {place for choices in self._choices for place in choices.columns_set_aside}
         return [self._study.sample.covariates.names[place] for place in sorted(places)]
 
@@ -176,9 +231,12 @@ class Rationale:
     def channels(self) -> pd.DataFrame:
         """How much of the unadjusted difference each channel explains away.
 
-        `adjustment` adds up to the unadjusted difference less the estimate, and `share` to 1. A
-        channel that pulls against the rest has a negative share. The last row is what the
-        estimate adds to the outcome model: weights or matches, and any extrapolation.
+        Returns
+        -------
+        pandas.DataFrame
+            `adjustment` adds up to the unadjusted difference less the estimate, and `share` to 1. A
+            channel that works against the rest has a negative share. The last row is what the
+            estimate adds to the outcome model: weights or matches, and any extrapolation.
         """
         contrast, sources = self._contrast, self._fit.predictions.contributions
         parts = pd.DataFrame(sources).T.rename_axis("channel") @ contrast.unadjusted_coefficients
@@ -197,21 +255,51 @@ class Rationale:
         )
 
     def spans(self, k: int = 20) -> pd.DataFrame:
-        """If the encoder was run: the `k` spans that most move their row's predicted outcome.
+        """List the spans of text that most move their row's predicted outcome.
 
-        `effect` is that move, in the outcome's units. A span's state carries its whole window, so
-        the words around it have a part in its effect.
+        Parameters
+        ----------
+        k : int, default 20
+            How many.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Empty unless the encoder was run. `effect` is that move, in the outcome's units. A
+            span's state carries its whole window, so the words around it have a part in it.
         """
         check_integer("k", k, 0)
         return passages(self._fit, k, whole_sentences=False)
 
     def sentences(self, k: int = 20) -> pd.DataFrame:
-        """As `spans`, added up by sentence."""
+        """List the sentences that most move their row's predicted outcome.
+
+        Parameters
+        ----------
+        k : int, default 20
+            How many.
+
+        Returns
+        -------
+        pandas.DataFrame
+            As `spans`, added up by sentence.
+        """
         check_integer("k", k, 0)
         return passages(self._fit, k, whole_sentences=True)
 
     def highlight(self, document: str | Sequence[str]) -> Shaded:
-        """A document (or one string for each text column) as HTML, shaded by importance."""
+        """Shade a document by importance.
+
+        Parameters
+        ----------
+        document : str or list of str
+            One string for each text column.
+
+        Returns
+        -------
+        str
+            Escaped HTML, which a notebook shows as such. Excluded words are blacked out.
+        """
         if self._study.corpus is None:
             raise ValueError("This estimate did not use text, so there is nothing to shade.")
         parts = [document] if isinstance(document, str) else list(document)
@@ -237,12 +325,33 @@ class Rationale:
         return Shaded(Markup().join([*pieces, text[done:]]).replace(COLUMN_BREAK, "¶"))
 
     def plot(self, k: int = 20) -> Figure:
-        """The top phrases' importance, and their links to treatment and outcome."""
+        """Draw the top phrases' importance, and their links to treatment and outcome.
+
+        Parameters
+        ----------
+        k : int, default 20
+            How many.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
         from dowhy_text.results.plots import plot_rationale
 
         return plot_rationale(self.notable(k))
 
     def summary(self, k: int = 8) -> str:
+        """Say in a few lines what was adjusted for.
+
+        Parameters
+        ----------
+        k : int, default 8
+            How many phrases to name for each channel.
+
+        Returns
+        -------
+        str
+        """
         if self._study.corpus is None:
             return "No text was used."
         part, notable = self._parts_in_words(), self.notable(len(self._table), consistent=True)

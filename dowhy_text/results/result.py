@@ -31,6 +31,13 @@ class Result(Scales):
     def __init__(self, contrast: Contrast) -> None:
         self.contrast = contrast
 
+    def _bootstrapped(self, for_test: bool = False) -> Inference | None:
+        """If the user asked for that, for the interval or `for_test`."""
+        return None
+
+    def _interval_method(self) -> str:
+        return ""
+
     @cached_property
     def rationale(self) -> Rationale:
         """Which words were adjusted for.
@@ -73,7 +80,7 @@ class Result(Scales):
         Inference
             It has `value`, `std_error`, `p_value` and `interval(level)`.
         """
-        return self.contrast.inference
+        return self._bootstrapped() or self.contrast.inference
 
     @property
     def p_value(self) -> float:
@@ -83,7 +90,7 @@ class Result(Scales):
         -------
         float
         """
-        return self.inference.p_value
+        return (self._bootstrapped(for_test=True) or self.contrast.inference).p_value
 
     @property
     def summary(self) -> pd.DataFrame:

@@ -77,7 +77,21 @@ def measured_share(
 
 @dataclass(frozen=True)
 class Sensitivity:
-    """How far a confounder that is in neither the text nor the table could move the effect."""
+    """How far a confounder that is in neither the text nor the table could move the effect.
+
+    Attributes
+    ----------
+    outcome_share, treatment_share : float
+        What the confounder is taken to explain.
+    bounds : tuple of float
+        The least and the greatest effect that it leaves possible.
+    interval, level
+        The same, widened for sampling error at that level.
+    robustness_value, robustness_value_interval : float
+        The share of both that it would need to remove the effect, or to make it insignificant.
+    benchmark, share_errors
+        The observed confounders that the shares were measured on, and their standard errors.
+    """
 
     outcome_share: float
     treatment_share: float
@@ -86,8 +100,8 @@ class Sensitivity:
     interval: tuple[float, float]
     robustness_value: float
     robustness_value_interval: float
-    benchmark: str = ""  # the observed confounders that the two shares were measured on
-    share_errors: tuple[float, float] = (0.0, 0.0)  # the standard errors of those measurements
+    benchmark: str = ""
+    share_errors: tuple[float, float] = (0.0, 0.0)
 
     def __repr__(self) -> str:
         like, shares = "", [_percent(self.outcome_share), _percent(self.treatment_share)]

@@ -19,7 +19,27 @@ def load(
     encoder: str | os.PathLike[str] | None = None,
     device: str = "auto",
 ) -> FittedModel:
-    """Read a saved model. `encoder` says where the same encoder is now, if it has moved."""
+    """Read a saved model.
+
+    Parameters
+    ----------
+    path : str or path
+        A file that `save` wrote, in this version or any earlier one.
+    encoder : str or path, optional
+        Where the same encoder is now, if it has moved.
+    device : "auto", "cpu", "cuda" or "cuda:N", default "auto"
+        Where the encoder runs.
+
+    Returns
+    -------
+    FittedModel
+
+    Examples
+    --------
+    >>> estimate.save("model.safetensors")
+    >>> load("model.safetensors").summary.equals(estimate.summary)
+    True
+    """
     model = read_part(path, UPGRADES)
     if (reading := model.schema.reading) is None:
         return model

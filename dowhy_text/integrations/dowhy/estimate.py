@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -18,10 +19,25 @@ from dowhy_text.results.result import Result
 from dowhy_text.stats.scores import Inference
 
 MAX_SUBGROUPS = 500
+Splits = Hashable | pd.Series | Sequence[Hashable | pd.Series]
 
 
 class TextEstimate(Result, CausalEstimate):
-    """A `CausalEstimate` with a rationale, diagnostics, a report and a way to save it."""
+    """What `estimate_effect` returns: a `CausalEstimate` with a rationale and diagnostics.
+
+    Annotate a variable with it, and an editor can complete its members. Print it for a summary.
+
+    Attributes
+    ----------
+    value : float
+        The effect, or nan if it is not identified. `scale` says what kind of difference it is.
+
+    Examples
+    --------
+    >>> estimate: TextEstimate = model.estimate_effect(estimand, "backdoor.catr")
+    >>> list(estimate.summary)
+    ['effect', 'std_error', 'ci_low', 'ci_high', 'p_value']
+    """
 
     def __init__(self, data: pd.DataFrame, contrast: Contrast, estimator: Any) -> None:
         Result.__init__(self, contrast)
@@ -42,21 +58,15 @@ class TextEstimate(Result, CausalEstimate):
         self.add_estimator(estimator)
         self._users_frame = data
 
-    @property
-    def inference(self) -> Inference:
+    def _bootstrapped(self, for_test: bool = False) -> Inference | None:
+        estimator = self.estimator
+        if for_test and estimator._significance_test == "bootstrap":
+            return estimator.bootstrapped(estimator.num_null_simulations)
+        return estimator.bootstrapped() if estimator._confidence_intervals == "bootstrap" else None
+
+    def _interval_method(self) -> str:
         resampled = self.estimator._confidence_intervals == "bootstrap"
-        return self.estimator.bootstrapped() if resampled else self.contrast.inference
-
-    @property
-    def p_value(self) -> float:
-        resampled = self.estimator._significance_test == "bootstrap"
-        return self.test_stat_significance()["p_value"] if resampled else self.inference.p_value
-
-    def design(self) -> dict[str, str]:
-        facts = super().design()
-        if self.estimator._confidence_intervals == "bootstrap":
-            facts["Interval"] = f"bootstrap, {self.estimator.num_simulations:,} refits"
-        return facts
+        return f"bootstrap, {self.estimator.num_simulations:,} refits" if resampled else ""
 
     def _in_fitted_order(self, data: pd.DataFrame, names: list[Any]) -> pd.DataFrame:
         """`data`, with any columns added since the fit; or if its rows have moved, our copy."""
@@ -74,7 +84,13 @@ class TextEstimate(Result, CausalEstimate):
 
     @cached_property
     def cate_estimates(self) -> Array:
-        """One effect for each row of the data, in its order, or for each new row."""
+        """Each row's predicted effect.
+
+        Returns
+        -------
+        numpy.ndarray
+            One for each row of the data, in its order, whatever the target; or for each new row.
+        """
         return self.estimator.row_effects(self._data)
 
     @property
@@ -84,6 +100,12 @@ class TextEstimate(Result, CausalEstimate):
 
     @cached_property
     def conditional_estimates(self) -> pd.Series | None:
+        """The effect in each subgroup of the effect modifiers, if DoWhy was asked for those.
+
+        Returns
+        -------
+        pandas.Series or None
+        """
         wanted = (
             self.estimator.need_conditional_estimates and self.contrast.estimand.new_rows is None
         )
@@ -107,12 +129,27 @@ class TextEstimate(Result, CausalEstimate):
 
     def effects_by(
         self,
-        columns: Any = None,
+        columns: Splits = None,
         num_quantiles: int = CausalEstimator.NUM_QUANTILES_TO_DISCRETIZE_CONT_COLS,
     ) -> pd.DataFrame:
-        """The effect and its interval in each subgroup of some columns, phrases or Series.
+        """Estimate the effect and its interval in subgroups.
 
-        Numbers go by quantile.
+        Parameters
+        ----------
+        columns : column, phrase, Series or a list of these, optional
+            What to split by; by default the effect modifiers.
+        num_quantiles : int, default 5
+            Numbers with more values are cut into this many groups.
+
+        Returns
+        -------
+        pandas.DataFrame
+            By subgroup, with the columns of `summary` and its `rows`.
+
+        Examples
+        --------
+        >>> estimate.effects_by("cellulitis").index.tolist()
+        [False, True]
         """
         study, names = self.contrast.fit.study, as_list(columns) or self._modifiers
         if not names:
@@ -136,12 +173,31 @@ class TextEstimate(Result, CausalEstimate):
 
     def estimate_conditional_effects(
         self,
-        effect_modifiers: Any = None,
+        effect_modifiers: Splits = None,
         num_quantiles: int = CausalEstimator.NUM_QUANTILES_TO_DISCRETIZE_CONT_COLS,
     ) -> pd.Series:
+        """Estimate the effect in subgroups, under DoWhy's name for that.
+
+        Parameters
+        ----------
+        effect_modifiers, num_quantiles
+            As for `effects_by`.
+
+        Returns
+        -------
+        pandas.Series
+            The effects alone.
+        """
         return self.effects_by(effect_modifiers, num_quantiles).effect
 
-    def interpret(self, method_name: Any = None, **kwargs: Any) -> None:
+    def interpret(self, method_name: str | None = None, **kwargs: Any) -> None:
+        """Print the estimate, its rationale and any concerns, in sentences.
+
+        Parameters
+        ----------
+        method_name : str, optional
+            One of DoWhy's interpreters, to use instead. `kwargs` are for it.
+        """
         if method_name is not None:
             CausalEstimate.interpret(self, method_name, **kwargs)
         else:

@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from econml._cate_estimator import BaseCateEstimator
+from numpy.typing import ArrayLike
 
 from dowhy_text.arrays import Array
 from dowhy_text.estimation.crossfit import CrossFit, Repeat
@@ -56,6 +58,12 @@ class Explanation(Result):
 
     @cached_property
     def refutation(self) -> Audit:
+        """The residual-HSIC test of the learner's nuisance models.
+
+        Returns
+        -------
+        Audit
+        """
         check_refutable(self.contrast.inference.value)
         return audit_fit(self.contrast.fit, self.contrast.pair[0])
 
@@ -106,22 +114,42 @@ def _groups(groups: Any, frame: pd.DataFrame, model: OutcomeModel) -> pd.Series 
 
 
 def explain(
-    learner: Any,
-    Y: Any,
-    T: Any,
+    learner: BaseCateEstimator,
+    Y: ArrayLike,
+    T: ArrayLike,
     *,
-    X: Any = None,
-    W: Any = None,
-    sample_weight: Any = None,
-    groups: Any = None,
-    T0: Any = None,
-    T1: Any = None,
+    X: ArrayLike | None = None,
+    W: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    T0: object = None,
+    T1: object = None,
 ) -> Explanation:
-    """The `rationale`, `diagnostics` and `refutation` of a fitted learner, with no new training.
+    """Get the rationale, diagnostics and refutation of a fitted learner, with no new training.
 
-    Pass the data and any `sample_weight` that it was fitted on, since a learner does not keep its
-    data. `T0` and `T1` are the arms to compare, by default the learner's first two; or the doses,
-    by default the quartiles.
+    Parameters
+    ----------
+    learner : EconML learner
+        Built with `nuisance_models`, and fitted.
+    Y, T, X, W, sample_weight : array-like
+        As its `fit` had them, since a learner does not keep its data.
+    groups : array-like, optional
+        If given, they must be those of its `fit`.
+    T0, T1 : optional
+        The arms to compare, by default the learner's first two; or the doses, by default the
+        quartiles.
+
+    Returns
+    -------
+    Explanation
+
+    Examples
+    --------
+    >>> from econml.dr import LinearDRLearner
+    >>> W = frame[["note", "age"]]
+    >>> learner = LinearDRLearner(**nuisance_models(), random_state=0).fit(frame.y, frame.t, W=W)
+    >>> explain(learner, frame.y, frame.t, W=W).estimand
+    'ATE'
     """
     iterations = fold_models(learner)
     first = iterations[0][0]
