@@ -102,14 +102,21 @@ def test_a_million_short_notes(measure):
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
-@pytest.mark.parametrize("option", ["contextual", "fine_tune"])
-def test_by_device(measure, option, device):
-    frame, options = (
-        documents(1000 if option == "fine_tune" else 4000, 100),
-        {option: True, "device": device},
-    )
-    result = measure(lambda: hosts.Analysis(frame, ["text"], **options), hosts.forget_text)
-    assert abs(result.estimate.value - 1) < 0.3
+@pytest.mark.parametrize(
+    ("rows", "options"),
+    [
+        (4000, {"contextual": False}),
+        (4000, {"contextual": True}),
+        (40_000, {"contextual": True}),
+        (1000, {"fine_tune": True}),
+    ],
+    ids=str,
+)
+def test_by_device(measure, rows, options, device):
+    frame = documents(rows, 100)
+    hosts.Analysis(frame[:300], ["text"], contextual=True, device=device)  # starts CUDA
+    call = partial(hosts.Analysis, frame, ["text"], device=device, **options)
+    assert abs(measure(call, hosts.forget_text).estimate.value - 1) < 0.3
 
 
 def test_residual_hsic_on_100000_rows(measure):

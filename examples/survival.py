@@ -27,7 +27,9 @@ print("Notes left out:", cohort.attrs["left_out"], end="\n\n")
 model = CausalModel(cohort, "treated", "days", common_causes=["text", "age", "site"])
 estimand = model.identify_effect(proceed_when_unidentifiable=True)
 estimate = model.estimate_effect(
-    estimand, method_name="backdoor.catr", method_params={"event": "died", "horizon": 180}
+    estimand,
+    method_name="backdoor.catr",
+    method_params={"event": "died", "horizon": 180, "time_unit": "days"},
 )
 print(estimate)
 

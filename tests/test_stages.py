@@ -11,8 +11,12 @@ import dowhy_text
 from dowhy_text.channels.base import Channel
 from dowhy_text.channels.design_matrix import Column, DesignMatrix, Role
 from dowhy_text.channels.offered import CHANNELS
+from dowhy_text.designs import choice
+from dowhy_text.designs.base import StudyDesign
+from dowhy_text.inputs.outcome import Outcome
 from dowhy_text.methods import stages
 from dowhy_text.neural import objective
+from dowhy_text.results.measures import Measures
 from dowhy_text.stored import stored
 from dowhy_text.text.encoders import DEFAULT_ENCODER
 from tests.helpers import (
@@ -217,3 +221,27 @@ def test_a_new_channel_needs_only_its_class_and_the_list(monkeypatch, tmp_path):
     result.save(tmp_path / "model")
     loaded = dowhy_text.load(tmp_path / "model")
     pd.testing.assert_frame_equal(loaded.predict(frame), result.model.predict(frame))
+
+
+class LogMeasures(Measures):
+    scale, mean_name = "log ratio of geometric means", "mean logarithm"
+
+
+class LogOutcome(StudyDesign):
+    """The example of docs/architecture.md."""
+
+    measures = LogMeasures
+
+    def read_outcome(self, column):
+        return Outcome(np.log(super().read_outcome(column).values))
+
+
+def test_a_new_design_needs_only_its_class_and_the_choice(monkeypatch, tmp_path):
+    frame = confounded(filler(N) + np.where(FLAG, " sepsis", ""), FLAG)
+    expected = estimate(frame, n_folds=2).value
+    monkeypatch.setattr(choice, "StudyDesign", LogOutcome)
+    result = estimate(frame.assign(y=np.exp(frame.y)), n_folds=2)
+    assert result.value == pytest.approx(expected)
+    assert "Mean logarithm in arm 1" in str(result) and "geometric means" in result.report()
+    result.save(tmp_path / "model")
+    assert dowhy_text.load(tmp_path / "model").facts["Scale"] == LogMeasures.scale
