@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-Array: TypeAlias = NDArray[Any]
-Sparse: TypeAlias = sparse.csr_array
+type Array = NDArray[Any]
+type Sparse = sparse.csr_array
 
 
 def tally(rows: Array, columns: Array, shape: tuple[int, int]) -> Sparse:

@@ -13,14 +13,11 @@ from collections.abc import Callable
 from dataclasses import fields
 from importlib import import_module
 from pathlib import Path
-from typing import TypeVar
-
-Part = TypeVar("Part", bound=type)
 
 PARTS: dict[str, type] = {}  # reading builds these and nothing else, so a file cannot run code
 
 
-def stored(kind: str) -> Callable[[Part], Part]:
+def stored[Part: type](kind: str) -> Callable[[Part], Part]:
     def register(part: Part) -> Part:
         PARTS[kind] = part
         return part

@@ -156,7 +156,7 @@ def test_a_censoring_flag_is_not_taken_for_the_event(name, no_training):
             estimate(frame, confounders=["x"], event=event, horizon=10, **QUICK)
 
 
-def test_a_censoring_flag_turned_round_gives_risks_but_no_hazard_ratio():
+def test_a_censoring_flag_turned_round_gives_the_right_effect():
     frame = trial().assign(not_censored=lambda rows: rows.CNSR == 0)
     by_series, by_name = (
         estimate(frame, confounders=["x"], event=event, horizon=10, **QUICK)
@@ -164,9 +164,10 @@ def test_a_censoring_flag_turned_round_gives_risks_but_no_hazard_ratio():
     )
     assert by_series.value == by_name.value
     assert_near(by_name, 10 * np.e * (1 - np.exp(-1 / np.e)) - 10 * (1 - 1 / np.e), widest=0.5)
-    with pytest.raises(ValueError, match="hazards are not assumed to be proportional") as error:
-        by_name.contrasts("hazard_ratio")
-    assert "odds" not in str(error.value)
+    ratio = by_name.contrasts("hazard_ratio").iloc[0]
+    assert ratio.ci_low < 1 / np.e < ratio.ci_high < 1
+    with pytest.raises(ValueError, match="A hazard ratio needs a time to an event"):
+        estimate(frame, confounders=["x"], **QUICK).contrasts("hazard_ratio")
     with pytest.raises(ValueError, match=r'"ratio" \(of risks') as error:
         by_name.contrasts("risk_ratio")
     assert "Did you mean" not in str(error.value)

@@ -2,6 +2,7 @@
 
 import _thread
 import itertools
+import signal
 import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -68,12 +69,15 @@ def test_ctrl_c_stops_folds_that_train_in_threads(frame, monkeypatch):
 
     monkeypatch.setattr(fine_tuning, "train", interrupted_at_the_first_step)
     threads = threading.active_count()
+    # A shell's background job starts with the signal ignored.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         torch.set_num_threads(2)
         with pytest.raises(KeyboardInterrupt):
             estimate(frame[:200], n_folds=3, fine_tune=True, progress=False)
         assert torch.get_num_threads() == 2
     finally:
+        signal.signal(signal.SIGINT, handler)
         torch.set_num_threads(1)
     assert next(steps) < n_steps and threading.active_count() <= threads
 

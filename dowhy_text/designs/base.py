@@ -22,7 +22,7 @@ from dowhy_text.results.diagnostics import Diagnostics
 from dowhy_text.results.measures import Measures
 from dowhy_text.stats.scores import bounded
 
-Comparison = tuple[object, object]  # a treatment_value and a control_value
+type Comparison = tuple[object, object]  # a treatment_value and a control_value
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TypeAlias
 
 import numpy as np
 
@@ -54,7 +53,7 @@ class Scoring:
         return self.predictions.adjusted
 
 
-Scorer: TypeAlias = Callable[[Sample, Array, Predictions], Scoring]
+type Scorer = Callable[[Sample, Array, Predictions], Scoring]
 
 
 class NormalisedWeighting(Scoring):

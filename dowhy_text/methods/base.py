@@ -35,7 +35,7 @@ ROWS_AT_ONCE, WORDS_PER_ROW, TUNED_AT_ONCE = 400_000, 50, 2
 # opinion. Its middle leaves no more bias on topics, less on opinions, and takes half the time.
 DEPTH = 0.5
 
-TextColumns = Hashable | Sequence[Hashable]
+type TextColumns = Hashable | Sequence[Hashable]
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -8,6 +8,7 @@ from itertools import islice
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy import sparse
 
 from dowhy_text.arrays import Array, Sparse, presence
 from dowhy_text.channels.numbers import quantity_values
@@ -60,7 +61,7 @@ def rows_with(study: Study, keys: Sequence[str]) -> Sparse:
     """Rows x keys: 1 where the phrase occurs, or where the number is above its median."""
     corpus, documents = study.corpus, study.sample.covariates.documents
     if corpus is None or not keys:
-        return Sparse((len(documents), 0))
+        return sparse.csr_array((len(documents), 0))
     present = presence(corpus.mentions(keys))[documents].tocsc()
     for j in (j for j, key in enumerate(keys) if NUMBER in split_key(key)[0]):
         span = slice(*present.indptr[j : j + 2])

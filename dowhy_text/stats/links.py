@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import ClassVar, TypeAlias
+from typing import ClassVar
 
 from scipy.special import expit, logit
 
@@ -37,4 +37,4 @@ class Logit:
         return logit(mean.clip(1e-6, 1 - 1e-6))
 
 
-Link: TypeAlias = Identity | Logit
+type Link = Identity | Logit

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from functools import cached_property, wraps
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -33,8 +33,6 @@ if TYPE_CHECKING:
 
 MAX_VOCABULARY = 2_000_000
 RECENT = 16  # a few concepts of a few folds
-
-Derived = TypeVar("Derived")
 
 
 class Corpus(Finder):
@@ -198,13 +196,13 @@ class Corpus(Finder):
         totals = self.counts.sum(axis=0) * np.array([word.isalpha() for word in self.words])
         return float(totals[self._encoded[1]].sum() / max(totals.sum(), 1))
 
-    def once(self, name: str, derive: Callable[[], Derived]) -> Derived:
+    def once[Derived](self, name: str, derive: Callable[[], Derived]) -> Derived:
         """What a channel derives from the text alone, kept for every fold, refit and worker."""
         if name not in self._derived:
             self._derived[name] = derive()
         return self._derived[name]
 
-    def recent(self, key: Hashable, derive: Callable[[], Derived]) -> Derived:
+    def recent[Derived](self, key: Hashable, derive: Callable[[], Derived]) -> Derived:
         """Like `once`, for what depends on a fold's choices. Folds often choose alike."""
         if (found := self._recent.get(key)) is None:
             found = derive()
@@ -238,7 +236,7 @@ class Corpus(Finder):
         return Corpus(self.texts, replace(self.reading, exclude=Exclusions()))
 
 
-def per_corpus(derive: Callable[[Corpus], Derived]) -> Callable[[Corpus], Derived]:
+def per_corpus[Derived](derive: Callable[[Corpus], Derived]) -> Callable[[Corpus], Derived]:
     """Decorate a function of the text alone, so that it runs once for all folds and refits."""
     return wraps(derive)(lambda corpus: corpus.once(derive.__name__, lambda: derive(corpus)))
 

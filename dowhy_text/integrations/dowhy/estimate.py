@@ -19,7 +19,7 @@ from dowhy_text.results.result import Result
 from dowhy_text.stats.scores import Inference
 
 MAX_SUBGROUPS = 500
-Splits = Hashable | pd.Series | Sequence[Hashable | pd.Series]
+type Splits = Hashable | pd.Series | Sequence[Hashable | pd.Series]
 
 
 class TextEstimate(Result, CausalEstimate):

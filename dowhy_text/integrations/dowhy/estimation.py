@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from dowhy_text.inputs.alignment import aligned
 from dowhy_text.options import check_choice, check_integer, suggestion
 
-RowValues = Hashable | ArrayLike  # a column's name, or a value for each row
+type RowValues = Hashable | ArrayLike  # a column's name, or a value for each row
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import hashlib
 import weakref
 from dataclasses import replace
 from itertools import compress
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import pandas as pd
 
@@ -14,10 +14,8 @@ from dowhy_text.estimation.nuisances import Trained
 from dowhy_text.results.phrase_tables import may_be_named
 from dowhy_text.text.corpus import Corpus
 
-Content = TypeVar("Content")
 
-
-class Loan(Generic[Content]):
+class Loan[Content]:
     """Something that copies share, and that a saved learner must not contain.
 
     While any `lender` lives, pickles hold it too, as a fit's remote workers need it.
