@@ -53,7 +53,7 @@ def test_a_public_name_is_explained_and_typed(name):
 
 def test_every_option_of_an_estimator_is_explained():
     for option in dowhy_text.CATREstimator.estimation_options:
-        assert f"\n    {option} : " in dowhy_text.CATREstimator.__doc__
+        assert f"\n{option} : " in dowhy_text.CATREstimator.__doc__
 
 
 @pytest.fixture(scope="module")

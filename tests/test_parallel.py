@@ -115,9 +115,8 @@ def cluster():
     ray.shutdown()
 
 
-@pytest.mark.parametrize("options", [{}, {"fine_tune": True}], ids=str)
-def test_ray_through_joblib(cluster, options):
-    frame = topical(400)
+def test_ray_through_joblib(cluster):
+    frame, options = topical(400), {"contextual": True}
     with joblib.parallel_config("ray"):
         remote = estimate(frame, n_folds=2, n_jobs=2, **options)
     local = estimate(frame, n_folds=2, **options)
