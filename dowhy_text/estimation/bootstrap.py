@@ -24,7 +24,7 @@ class Bootstrap:
         study = self._contrast.fit.study
         rows = np.arange(len(study.sample))
         groups = rows if study.groups is None else study.groups
-        n_groups = groups.max() + 1
+        n_groups = int(groups.max()) + 1
         drawn = self._rng.integers(n_groups, size=int(fraction * n_groups))
         return tally(groups, rows, (n_groups, len(rows)))[drawn].indices
 

@@ -53,7 +53,7 @@ def find_violation(
     given_away = any(leak.fatal for leak in leaks)
     if sample.outcome.binary:
         spread, error = sample.y.var(), np.mean(sample.residual(predictions.outcome) ** 2)
-        given_away |= error < GIVEN_AWAY * spread and predictions.from_text.var() > spread / 2
+        given_away |= bool(error < GIVEN_AWAY * spread and predictions.from_text.var() > spread / 2)
     if not given_away:
         return None
     return Violation(

@@ -79,7 +79,9 @@ def _number_leak(sample: Sample, key: str) -> Leak | None:
     same = np.abs(values - sample.y)[given] <= 0.05 * sample.y.std()
     if given.mean() < SUSPECT_SHARE or same.mean() < SAME_NUMBER:
         return None
-    return Leak([key], "itself", int(given.sum()), float(same.mean()), given.mean() > FATAL_SHARE)
+    return Leak(
+        [key], "itself", int(given.sum()), float(same.mean()), bool(given.mean() > FATAL_SHARE)
+    )
 
 
 def outcome_leaks(sample: Sample, choices: list[Choices]) -> list[Leak]:

@@ -193,13 +193,13 @@ class TextClassifier(ClassifierMixin, _TextModel):
         -------
         self
         """
-        y = validate_data(self, y=y)
-        check_classification_targets(y)
-        self.classes_ = np.unique(y)
+        labels = validate_data(self, y=y)
+        check_classification_targets(labels)
+        self.classes_ = np.unique(labels)
         if len(self.classes_) < 2:
             raise ValueError("y has one class. Give rows of at least two.")
         modelled = self.classes_[1:] if len(self.classes_) == 2 else self.classes_
-        return self._fit(X, (y[:, None] == modelled) * 1.0, sample_weight)
+        return self._fit(X, (labels[:, None] == modelled) * 1.0, sample_weight)
 
     def predict_proba(self, X: ArrayLike) -> Array:
         """Predict each class's probability, which is kept away from zero.

@@ -126,7 +126,8 @@ class Measures:
             ratio = self.ratio_of(self.contrast)
         else:
             seen, effect = self._observed, self.contrast.inference
-            per_unit = LOG_RATIO_PER_SD / (np.sqrt(np.cov(seen.y, aweights=seen.weights)) or np.nan)
+            spread = float(np.sqrt(np.cov(seen.y, aweights=seen.weights)))
+            per_unit = LOG_RATIO_PER_SD / (spread or np.nan)
             value, error = per_unit * effect.value, per_unit * effect.std_error
             ratio = Ratio(replace(effect, value=value, std_error=error))
         return pd.Series(ratio.e_values(), ["estimate", "interval"], name="e_value")

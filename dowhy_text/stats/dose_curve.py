@@ -39,7 +39,7 @@ def fit_tilt(features: Array, shapes: Array, indicators: Array, weights: Array) 
         loss = TILT_PENALTY * tilts @ tilts / 2 - weights @ (indicators * logs).sum(axis=1)
         return loss, np.r_[errors.sum(axis=0), gradient]
 
-    start = np.r_[np.log(weights @ indicators + 1e-3), np.zeros(np.prod(shape))]
+    start = np.r_[np.log(weights @ indicators + 1e-3), np.zeros(shape).ravel()]
     found = minimize(cost, start, jac=True, method="L-BFGS-B", options={"ftol": 1e-7}).x
     return np.vstack([found[:n_bands], slopes(found)])
 

@@ -28,7 +28,7 @@ def _with_unit_mates(features: Array, values: Array, units: Array) -> tuple[Arra
     if not len(rows):
         return rows, features[:0]
     codes = np.unique(units[rows], return_inverse=True)[1]
-    summing = tally(codes, np.arange(len(rows)), (codes.max() + 1, len(rows)))
+    summing = tally(codes, np.arange(len(rows)), (int(codes.max()) + 1, len(rows)))
     return rows, (summing @ (features[rows] * values[rows, None].astype(features.dtype)))[codes]
 
 
