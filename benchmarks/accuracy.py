@@ -54,23 +54,23 @@ def estimate(method, study, options):
     return *PEERS[method](frame, confounders), np.nan
 
 
+def measure(method, study, options):
+    start = time.perf_counter()
+    value, std_error, effects = estimate(method, study, options)
+    return {
+        "seconds": time.perf_counter() - start,
+        "error": value - study.ate,
+        "std_error": std_error,
+        "oracle": study.oracle_ate - study.ate,
+        "unadjusted": study.frame.groupby("t").y.mean().diff().iloc[1] - study.ate,
+        "pehe": np.sqrt(np.mean((effects - study.ite) ** 2)),
+    }
+
+
 def run(method, name, seeds, options):
     """One row for each study of a scenario."""
     hosts.forget_text()
-    rows = []
-    for study in studies(name, seeds):
-        start = time.perf_counter()
-        value, std_error, effects = estimate(method, study, options)
-        row = {
-            "seconds": time.perf_counter() - start,
-            "error": value - study.ate,
-            "std_error": std_error,
-            "oracle": study.oracle_ate - study.ate,
-            "unadjusted": study.frame.groupby("t").y.mean().diff().iloc[1] - study.ate,
-            "pehe": np.sqrt(np.mean((effects - study.ite) ** 2)),
-        }
-        rows.append(row)
-    return pd.DataFrame(rows)
+    return pd.DataFrame([measure(method, study, options) for study in studies(name, seeds)])
 
 
 def figures(runs):

@@ -209,6 +209,7 @@ def draw_study(
         "outcome": outcome,
         "explained": explained,
         "selection": selection,
+        "share treated": float(propensity.mean()),
         "design": "trial" if not selection else "label" if labelled.any() else "wording",
         "traits": " ".join(f"{kind}:{role}" for kind, role in zip(kinds, roles, strict=True)),
     }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -71,12 +72,14 @@ class Meaning(Channel):
         return corpus.once(f"meaning {self._identity}", view)
 
 
-def _landmarks(vectors: Array, corpus: Corpus, documents: Array) -> Array:
-    copies = corpus.copies[documents]
+def find_landmarks(
+    vectors: Array, copies: Array, of_one_group: Callable[[Array, int], Array]
+) -> Array:
+    """`of_one_group` takes each vector's cluster and their number, and marks the private ones."""
     count = min(MAX_LANDMARKS, max(int(copies.sum()) // DOCUMENTS_PER_LANDMARK, 1), len(vectors))
     clusters = KMeans(count, init="random", n_init=1, max_iter=4, random_state=0).fit(vectors)
     pooled = np.bincount(clusters.labels_, copies, count) >= LEAST_POOLED
-    pooled &= ~corpus.is_one_groups(tally(documents, clusters.labels_, (len(corpus), count)))
+    pooled &= ~of_one_group(clusters.labels_, count)
     return clusters.cluster_centers_[pooled] if pooled.any() else vectors.mean(axis=0)[None]
 
 
@@ -85,11 +88,20 @@ def meaning_of(corpus: Corpus) -> Meaning:
     chosen = np.random.default_rng(0).permutation(len(corpus))[:MAX_FIT_DOCUMENTS]
     vectors, unset = unit_rows(corpus.spans.means[chosen]), np.empty(0, np.float32)
     mean = vectors.mean(axis=0)
-    landmarks = _landmarks(unit_rows(vectors - mean), corpus, chosen)
+
+    def of_one_group(clusters: Array, count: int) -> Array:
+        return corpus.is_one_groups(tally(chosen, clusters, (len(corpus), count)))
+
+    landmarks = find_landmarks(unit_rows(vectors - mean), corpus.copies[chosen], of_one_group)
     meaning = Meaning(topics_of(corpus), mean, landmarks, unset, unset)
     if len(chosen) < 2:
         return meaning
-    blocks = meaning.blocks(corpus, chosen)
+    centre, rotation = joint_rotation(meaning.blocks(corpus, chosen), landmarks)
+    return replace(meaning, centre=centre, rotation=rotation)
+
+
+def joint_rotation(blocks: list[Array], landmarks: Array) -> tuple[Array, Array]:
+    """The centre and the map that turn the three blocks into uncorrelated features."""
     # Nystrom's map, under which a ridge on the likenesses is a ridge with the kernel itself.
     values, axes = eigh(rbf_kernel(landmarks, gamma=GAMMA))
     maps = [np.eye(block.shape[1]) for block in blocks[:2]] + [axes / np.sqrt(values.clip(1e-3))]
@@ -102,5 +114,4 @@ def meaning_of(corpus: Corpus) -> Meaning:
     )
     kept = principal[:, variances > 1e-6][:, :MAX_FEATURES]
     joined = block_diag(*(s * m for s, m in zip(scales, maps, strict=True)))
-    rotation = (joined @ kept).astype(np.float32)
-    return replace(meaning, centre=np.hstack(blocks).mean(axis=0), rotation=rotation)
+    return np.hstack(blocks).mean(axis=0), (joined @ kept).astype(np.float32)

@@ -1,7 +1,7 @@
 """The channels that every fold offers to selection.
 
 The phrases and spans channels are not among them, because they are what selection makes. A fold has
-`Meaning` if it reads with the encoder, and `Topics` if not.
+`Meaning` if it reads with the encoder, `Embeddings` if the user gave vectors, and else `Topics`.
 """
 
 from __future__ import annotations
@@ -9,6 +9,7 @@ from __future__ import annotations
 from dowhy_text.channels.base import Channel
 from dowhy_text.channels.calendar import Calendar
 from dowhy_text.channels.codes import Codes
+from dowhy_text.channels.embeddings import Embeddings
 from dowhy_text.channels.included import Included
 from dowhy_text.channels.length import Length
 from dowhy_text.channels.meaning import Meaning
@@ -25,4 +26,5 @@ CHANNELS: list[type[Channel]] = [
     Length,
     Topics,
     Meaning,
+    Embeddings,
 ]

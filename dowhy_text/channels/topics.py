@@ -68,7 +68,9 @@ class Topics(Channel):
     @classmethod
     def fit(cls, sample: Sample) -> Topics | None:
         corpus = sample.covariates.corpus
-        return None if corpus is None or not topics_of(corpus).blank.size else topics_of(corpus)
+        if corpus is None or sample.covariates.vectors is not None:
+            return None
+        return topics_of(corpus) if topics_of(corpus).blank.size else None
 
     def transform(self, covariates: Covariates) -> DesignMatrix:
         tfidf, features = self.view(covariates.text)

@@ -173,7 +173,7 @@ class Contrast:
             return Violation("the target has fewer than two rows to draw on in one of the arms")
         return found
 
-    def _carried(self, shifts: Array) -> float:
+    def carried(self, shifts: Array) -> float:
         """What some shifts of the arms come to in this effect."""
         assert self.extrapolation is not None
         shifted = replace(self.extrapolation, shifts=shifts)
@@ -182,13 +182,13 @@ class Contrast:
     @property
     def extrapolated(self) -> float:
         """The part of the estimate that rests on a trend, and that no row shows."""
-        return 0.0 if self.extrapolation is None else self._carried(self.extrapolation.trends)
+        return 0.0 if self.extrapolation is None else self.carried(self.extrapolation.trends)
 
     @cached_property
     def allowance(self) -> float:
         """The error that does not come from sampling, and so that no resampling shows."""
         errors = [] if self.extrapolation is None else list(self.extrapolation.errors)
-        return float(np.linalg.norm([self._left_by_instruments.value, *map(self._carried, errors)]))
+        return float(np.linalg.norm([self._left_by_instruments.value, *map(self.carried, errors)]))
 
     @property
     def added_variance(self) -> float:
@@ -274,6 +274,12 @@ class Contrast:
         return self._without_models(treated - control, arms.T)
 
     @property
+    def weighted_only(self) -> Inference:
+        """The comparison of the weighted arms, with no outcome model."""
+        treated, control = (scores.weighted_mean(self.sample.y, w, w) for w in self.weights.T)
+        return self._without_models(treated - control, self.weights)
+
+    @property
     def unadjusted_coefficients(self) -> Array:
         """Each row's coefficient in that comparison, which is linear in the outcome."""
         arms = self.sample.indicators[:, self.pair] * self.estimand.compared(self.sample)[:, None]
@@ -282,8 +288,8 @@ class Contrast:
     @cached_property
     def row_effects(self) -> Array:
         """One effect for each row of the data, or for each new row."""
-        trend = self.extrapolation
-        shift = 0.0 if trend is None else trend.shifts[list(self.pair)] @ [1, -1]
+        trend, shifts = self.extrapolation, self.fit.outcome_shifts if self.extrapolates else None
+        shift = 0.0 if shifts is None else shifts[list(self.pair)] @ [1, -1]
         if self.estimand.new_rows is not None:
             effects = self.estimand.new_rows.adjusted[:, self.pair] @ [1, -1] + shift
         else:

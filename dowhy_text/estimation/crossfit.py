@@ -18,6 +18,7 @@ from dowhy_text.estimation.leaks import Leak, outcome_leaks
 from dowhy_text.estimation.nuisances import FoldModel, Predictions, Trained
 from dowhy_text.estimation.scoring import Scoring
 from dowhy_text.estimation.study import Study
+from dowhy_text.estimation.validation import Validation, learn_labels
 from dowhy_text.inputs.sample import Sample
 from dowhy_text.parallel import run_tasks
 from dowhy_text.stats.scores import FLOOR, bounded, effective_size
@@ -41,15 +42,23 @@ class Repeat:
     folds: Array
     trained: list[Trained]
     predictions: Predictions  # out of fold, in row order
+    learned_propensity: Array  # the models' own, even if the true one is known
 
     @classmethod
     def of(
-        cls, held_out: Sequence[Array], trained: Sequence[Trained], parts: Sequence[Predictions]
+        cls,
+        sample: Sample,
+        held_out: Sequence[Array],
+        trained: Sequence[Trained],
+        parts: Sequence[Predictions],
     ) -> Repeat:
         """From each fold's held-out rows, its model, and its predictions for those rows."""
         folds = np.repeat(np.arange(len(held_out)), [len(rows) for rows in held_out])
         folds = folds[np.argsort(np.concatenate(held_out))]
-        return cls(folds, list(trained), Predictions.in_row_order(parts, held_out))
+        predictions = learned = Predictions.in_row_order(parts, held_out)
+        if (known := sample.known.propensity) is not None:  # which leaves no bias to allow for
+            predictions = replace(learned, propensity=known, instruments=0 * learned.instruments)
+        return cls(folds, list(trained), predictions, learned.propensity)
 
 
 @dataclass(frozen=True)
@@ -76,15 +85,43 @@ class CrossFit:
     @property
     def served_propensity(self) -> Array:
         """Rows x arms, for an EconML learner's final stage."""
+        if (known := self.study.sample.known.propensity) is not None:
+            return known
         shares = self.study.sample.shares
         return self.study.design.served_propensity(self.predictions.propensity, shares)
 
     @cached_property
-    def extrapolation(self) -> Extrapolation | None:
-        if self.study.corpus is None or not self.method.extrapolates:
+    def trend(self) -> Extrapolation | None:
+        """The bias that the models leave, as far as the text shows it."""
+        sample = self.study.sample
+        is_trial = sample.known.propensity is not None
+        if is_trial or not (sample.covariates.has_text and self.method.extrapolates):
             return None
         with one_blas_thread():
-            return extrapolate(self.study.sample, self.predictions)
+            return extrapolate(sample, self.predictions)
+
+    @cached_property
+    def validation(self) -> Validation | None:
+        sample = self.study.sample
+        if sample.known.labels is None or sample.known.propensity is not None:
+            return None
+        with one_blas_thread():
+            predicted = learn_labels(sample, self.predictions, self.repeats[0].folds)
+        return Validation(sample, self.predictions, self.trend, self.study.groups, predicted)
+
+    @property
+    def extrapolation(self) -> Extrapolation | None:
+        """The correction for that bias, from the trend and any validation sample."""
+        return self.trend if self.validation is None else self.validation.correction
+
+    @property
+    def outcome_shifts(self) -> Array | None:
+        """By arm: what effects by row need beside the outcome model, to be free of its bias."""
+        sample = self.study.sample
+        if sample.known.propensity is None:
+            return None if self.extrapolation is None else self.extrapolation.shifts
+        weights = sample.weights[:, None] * sample.indicators / sample.known.propensity
+        return sample.residual(self.predictions.adjusted) @ weights / weights.sum(axis=0)
 
     @cached_property
     def fold_deviations(self) -> Array:
@@ -143,7 +180,7 @@ def fit_splits(
     repeats = []
     for split in splits.values():
         trained, parts = zip(*islice(results, len(split)), strict=True)
-        repeats.append(Repeat.of([held_out for _, held_out in split], trained, parts))
+        repeats.append(Repeat.of(study.sample, [held_out for _, held_out in split], trained, parts))
     return repeats
 
 

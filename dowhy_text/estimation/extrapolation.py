@@ -39,7 +39,7 @@ class Extrapolation:
         return Score(float(self.shifts @ mix), self.influence @ mix)
 
 
-def _row_scale(sample: Sample, predictions: Predictions) -> Array:
+def row_scale_of(sample: Sample, predictions: Predictions) -> Array:
     """A confounder moves a risk in proportion to p (1 - p), and any other outcome evenly."""
     if not sample.outcome.binary:
         return np.ones(len(sample))
@@ -57,7 +57,7 @@ def _fixed_columns(sample: Sample, predictions: Predictions, rows: Array) -> Arr
     return orthonormal_basis(np.hstack([part[rows] for part in parts]))
 
 
-def _outcomes(sample: Sample, predictions: Predictions) -> tuple[Array, Array]:
+def linear_outcomes(sample: Sample, predictions: Predictions) -> tuple[Array, Array]:
     """The outcome with wild residuals drawn in, and what the confounders alone lead to expect."""
     predicted = predictions.adjusted
     residual = sample.residual(predicted)
@@ -72,7 +72,7 @@ def extrapolate(sample: Sample, predictions: Predictions) -> Extrapolation | Non
     """From held-out predictions. None if the text tells no rows apart."""
     rows, axes = independent_rows(sample), sample.treatment.axes(sample.shares)
     fixed, treatments = _fixed_columns(sample, predictions, rows), axes[sample.arms[rows]]
-    outcome, expected = (values[rows] for values in _outcomes(sample, predictions))
+    outcome, expected = (values[rows] for values in linear_outcomes(sample, predictions))
 
     # The models' own slopes, which are those of double machine learning.
     residuals = beyond(fixed, treatments - predictions.propensity[rows] @ axes)
@@ -80,8 +80,7 @@ def extrapolate(sample: Sample, predictions: Predictions) -> Extrapolation | Non
     models_slopes = solution @ unexpected
     models_influence = solution * (unexpected - residuals @ models_slopes)
 
-    vectors = predictions.vectors[rows] if predictions.vectors.size else None
-    likeness = Likeness.of(sample.covariates.take(rows), vectors)
+    likeness = Likeness.of(sample.covariates.take(rows), predictions.vectors[rows])
     remainder = outcome - treatments @ models_slopes
     by_axis = [TextConfounding(likeness, fixed, axis, remainder) for axis in treatments.T]
     slopes = [slope for confounding in by_axis if (slope := confounding.slope()) is not None]
@@ -99,6 +98,8 @@ def extrapolate(sample: Sample, predictions: Predictions) -> Extrapolation | Non
         influence=influence - influence.mean(axis=0),
         trends=to_arms @ [slope.extrapolation for slope in slopes],
         errors=(to_arms * [slope.extra_sd for slope in slopes]).T,
-        row_scale=_row_scale(sample, predictions),
-        calls_for_reading=vectors is None and any(each.is_worth_reading() for each in by_axis),
+        row_scale=row_scale_of(sample, predictions),
+        calls_for_reading=likeness.read_features is None
+        and sample.covariates.corpus is not None
+        and any(each.is_worth_reading() for each in by_axis),
     )

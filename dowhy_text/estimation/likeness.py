@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.kernel_approximation import RBFSampler
 
 from dowhy_text.arrays import Array, Sparse, unit_rows
 from dowhy_text.channels.topics import principal_axes, topics_of
@@ -22,6 +23,7 @@ MAX_REPEATED = 10  # rows in a unit that may be one case; a larger one is a clus
 # Half of a kernel is broad: the topics, or what the encoder read. The other half is the words
 # themselves, with function words and pairs counting for a little more than content words alone.
 BROAD, PHRASES, CONTENT = 0.5, 0.33, 0.17
+FINE_GAMMA, FINE_FEATURES = 1.0, 2048
 
 
 def independent_rows(sample: Sample, most: int = MAX_ROWS) -> Array:
@@ -50,14 +52,19 @@ class Likeness:
     """Features of some rows, each set scaled to its share of a kernel."""
 
     topic_features: Array
-    word_features: Sparse
+    word_features: Array | Sparse
     read_features: Array | None  # if the encoder was run
     unique_share: float  # of the rows: no other has their text
 
     @classmethod
     def of(cls, covariates: Covariates, vectors: Array | None = None) -> Likeness:
         """`vectors` holds what the encoder's selector read of each row."""
-        corpus, documents = covariates.text, covariates.documents
+        corpus, documents = covariates.corpus, covariates.documents
+        if vectors is None or not vectors.size:
+            vectors = None if covariates.vectors is None else covariates.vectors.values
+        if corpus is None:
+            assert vectors is not None
+            return cls._of_vectors(vectors)
         content, topics = (view[documents] for view in topics_of(corpus).view(corpus))
         topics *= np.float32(np.sqrt(BROAD / (topics.var(axis=0).sum() + 1e-9)))
 
@@ -74,6 +81,14 @@ class Likeness:
             vectors = unit_rows(vectors.astype(np.float32))
             vectors = unit_rows(vectors - vectors.mean(axis=0)) * np.float32(np.sqrt(BROAD))
         return cls(topics, words, vectors, float(np.mean(np.bincount(documents)[documents] == 1)))
+
+    @classmethod
+    def _of_vectors(cls, vectors: Array) -> Likeness:
+        """Without words, a narrow Gaussian kernel on the vectors is the fine half."""
+        sampler = RBFSampler(gamma=FINE_GAMMA, n_components=FINE_FEATURES, random_state=0)
+        fine = sampler.fit_transform(vectors) * np.float32(np.sqrt(1 - BROAD))
+        broad = vectors * np.float32(np.sqrt(BROAD))
+        return cls(broad, fine, None, float(np.mean(~pd.Index(vectors[:, 0]).duplicated(False))))
 
     @cached_property
     def blocks(self) -> list[Array]:

@@ -34,6 +34,8 @@ class Scoring:
 
     @cached_property
     def propensity(self) -> Array:
+        if self.sample.known.propensity is not None:
+            return self.sample.known.propensity
         return scores.bounded(self.predictions.propensity, self.sample.shares)
 
     def unserved(self, estimand: Estimand) -> Array:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -12,8 +12,15 @@ import pandas as pd
 from dowhy_text.arrays import Array
 from dowhy_text.estimation.folds import find_units
 from dowhy_text.inputs.groups import read_groups, read_weights
+from dowhy_text.inputs.knowledge import (
+    Knowledge,
+    check_enough_labels,
+    partly_known,
+    read_labels,
+    read_propensity,
+)
 from dowhy_text.inputs.sample import Sample
-from dowhy_text.inputs.schema import Schema, read_confounders
+from dowhy_text.inputs.schema import Schema, columns_of_knowledge, read_confounders
 from dowhy_text.inputs.subjects import find_subjects, first_rows, mean_by_subject
 from dowhy_text.inputs.treatment import MIN_ARM_ROWS, Arms
 from dowhy_text.text.corpus import Corpus
@@ -34,6 +41,7 @@ class Study:
     outcome_name: Hashable
     groups: Array | None
     subjects: Array | None = None  # each row's place in the sample, if rows were read together
+    known_columns: Sequence[Hashable] = ()  # of the confounders: labels and chances
 
     @property
     def corpus(self) -> Corpus | None:
@@ -42,6 +50,15 @@ class Study:
     @property
     def outcome_columns(self) -> list[Hashable]:
         return [self.outcome_name, *self.design.other_outcome_columns]
+
+    @property
+    def constant_columns(self) -> list[Hashable]:
+        """Of the confounders: they carry nothing, and are not used."""
+        return [
+            name
+            for name in self.confounders.columns.drop(self.schema.columns)
+            if name not in self.known_columns
+        ]
 
     @property
     def index(self) -> pd.Index:
@@ -100,12 +117,24 @@ def read_study(
         observed, clusters, index = observed.take(rows), clusters[rows], index[rows]
         schema = replace(schema, subject=groups.name)
     units = find_units(covariates, treated.arms, observed.values, index, clusters)
-    sample = Sample(covariates, treated, observed, weighting / weighting.mean(), units)
+    knowledge = Knowledge()
+    if validated := partly_known(confounders, method.validated):
+        knowledge = read_labels(confounders, validated, method.validation_probability, subjects)
+        assert knowledge.labels is not None
+        check_enough_labels(knowledge.labels, validated, weighting, treated, arms)
+    sample = Sample(covariates, treated, observed, weighting / weighting.mean(), units, knowledge)
     if (weighed := (weighting > 0) @ treated.indicators).min() < min(least_rows, MIN_ARM_ROWS):
         raise ValueError(
             f"sample_weight is zero for all but {weighed.min():.0f} of the rows where "
             f"{arms.name!r} is {arms.shown[weighed.argmin()]}. Give every arm some weight."
         )
-    study = Study(design, confounders, schema, sample, arms, outcome.name, clusters, subjects)
+    known_columns = columns_of_knowledge(confounders, method)
+    study = Study(
+        design, confounders, schema, sample, arms, outcome.name, clusters, subjects, known_columns
+    )
     design.check(study, method)
-    return study
+    if method.propensity is None:
+        return study
+    design.require_arms(study, "propensity is the chance of an arm. Leave it out")
+    propensity = study.for_sample(read_propensity(method.propensity, confounders, arms))
+    return replace(study, sample=replace(sample, known=replace(knowledge, propensity=propensity)))

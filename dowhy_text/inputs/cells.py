@@ -59,7 +59,7 @@ def refuse_containers(column: pd.Series) -> None:
                 raise ValueError(
                     f"Column {column.name!r} holds {kind.__name__} values, but each cell must be "
                     'one string or number. Join lists with .str.join(" "), and decode bytes with '
-                    '.str.decode("utf-8").'
+                    '.str.decode("utf-8"). If they are vectors, name the column in embeddings=.'
                 )
 
 

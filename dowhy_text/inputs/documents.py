@@ -60,8 +60,8 @@ def _holds_words(column: pd.Series) -> bool:
     return bool(np.mean(lengths or [0]) > 1.5)
 
 
-def text_columns(frame: pd.DataFrame, text: object) -> list[Hashable]:
-    """The columns of `frame` that the `text` option means."""
+def text_columns(frame: pd.DataFrame, text: object, optional: bool = False) -> list[Hashable]:
+    """The columns of `frame` that the `text` option means. If `optional`, "auto" may find none."""
     if text is None:
         return []
     unnamed = isinstance(frame.columns, pd.RangeIndex)
@@ -72,7 +72,7 @@ def text_columns(frame: pd.DataFrame, text: object) -> list[Hashable]:
         if not automatic and len(found) < len(names):  # short texts, whose names were lost
             worded = [name for name, column in frame.items() if _holds_words(column)]
             found = worded if len(worded) == len(names) else found
-        if len(found) == len(names):
+        if len(found) == len(names) or (automatic and optional and not found):
             return found
         how = "its position in [X, W]" if unnamed else "its name"
         cure = f"Give {how} as text=, or a list for several, or text=None for tabular data only."
@@ -81,22 +81,18 @@ def text_columns(frame: pd.DataFrame, text: object) -> list[Hashable]:
         if unnamed and not found:
             cure += " DoWhy's backdoor.econml.* methods one-hot the text: use backdoor.text_econml."
         raise ValueError(f"No column is obviously free text. {cure}")
-    return list(dict.fromkeys(_text_column(frame, name) for name in names))
+    return list(dict.fromkeys(find_column(frame, name, "text column") for name in names))
 
 
-def _text_column(frame: pd.DataFrame, name: Hashable) -> Hashable:
-    if (
-        name not in frame
-        and isinstance(name, Integral)
-        and -frame.shape[1] <= int(name) < frame.shape[1]
-    ):
-        name = frame.columns[int(name)]
-    if name not in frame:
+def find_column(frame: pd.DataFrame, name: Hashable, role: str) -> Hashable:
+    """By its name, or else by its position."""
+    is_place = isinstance(name, Integral) and -frame.shape[1] <= int(name) < frame.shape[1]
+    if name not in frame and not is_place:
         raise ValueError(
-            f"The text column {name!r} is not among the columns {list(frame.columns)[:20]}."
+            f"The {role} {name!r} is not among the columns {list(frame.columns)[:20]}."
             + suggestion(name, frame.columns)
         )
-    return name
+    return name if name in frame else frame.columns[name]
 
 
 def documents_of(frame: pd.DataFrame, columns: Sequence[Hashable]) -> list[str]:

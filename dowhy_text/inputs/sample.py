@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from dowhy_text.arrays import Array
+from dowhy_text.inputs.embeddings import Vectors
+from dowhy_text.inputs.knowledge import Knowledge
 from dowhy_text.inputs.outcome import Outcome, outcome_of
 from dowhy_text.inputs.treatment import Treatment
 from dowhy_text.text.corpus import Corpus
@@ -24,9 +26,15 @@ class Covariates:
     names: list[str]  # of the table's columns
     table: Array  # standardised numbers and indicators
     dates: Array  # rows x the table's dates, in days by the clock on the wall
+    vectors: Vectors | None = None  # the user's own
 
     def __len__(self) -> int:
         return len(self.table)
+
+    @property
+    def has_text(self) -> bool:
+        """In words, or as the user's vectors."""
+        return self.corpus is not None or self.vectors is not None
 
     @property
     def text(self) -> Corpus:
@@ -36,7 +44,8 @@ class Covariates:
 
     def take(self, rows: Array) -> Covariates:
         documents, table, dates = self.documents[rows], self.table[rows], self.dates[rows]
-        return Covariates(self.corpus, documents, self.names, table, dates)
+        vectors = self.vectors and self.vectors.take(rows)
+        return Covariates(self.corpus, documents, self.names, table, dates, vectors)
 
 
 @dataclass(frozen=True)
@@ -46,13 +55,14 @@ class Sample:
     outcome: Outcome
     weights: Array
     units: Array  # rows with the same number are not independent, and are never split
+    known: Knowledge = field(default_factory=Knowledge)
 
     def __len__(self) -> int:
         return len(self.weights)
 
     def take(self, rows: Array) -> Sample:
         typed = self.covariates.take(rows), self.treatment.take(rows), self.outcome.take(rows)
-        return Sample(*typed, self.weights[rows], self.units[rows])
+        return Sample(*typed, self.weights[rows], self.units[rows], self.known.take(rows))
 
     @property
     def y(self) -> Array:

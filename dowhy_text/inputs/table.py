@@ -87,6 +87,11 @@ def labels_of(column: pd.Series, shared: Collection[str] | None = None) -> Array
     return np.array([*labels, ""], object)[codes]
 
 
+def gaps_of(column: pd.Series) -> Array:
+    cells = read_cells(column)
+    return labels_of(column) == "" if cells is None else np.isnan(cells.numbers)
+
+
 def _finite_cells(column: pd.Series, style: str = "") -> Cells | None:
     cells = read_cells(column, style)
     if cells is not None and np.isinf(cells.numbers).any():

@@ -82,6 +82,11 @@ class _TextModel(BaseEstimator):
         """One training for each column of `targets`, as the outcome of a single arm."""
         frame, known = self._frame(X, reset=True), None
         self.method_.validate()
+        if self.method_.validated is not None or self.method_.propensity is not None:
+            raise ValueError(
+                "validated and propensity are for estimating an effect, and this model only "
+                "predicts. Use backdoor.catr or nuisance_models, or leave them out."
+            )
         if self.documents is not None:
             texts = documents_of(pd.DataFrame({0: np.asarray(self.documents, object)}), [0])
             known = read_corpus(tuple(texts), self.method_.reading())

@@ -15,7 +15,7 @@ from dowhy_text.stats.links import Link
 from dowhy_text.stats.regression import fit_regression
 from dowhy_text.stored import stored
 
-FROM_WORDS = ("phrases", "topics", "meaning")  # the channels whose part it may take
+FROM_WORDS = ("phrases", "topics", "meaning", "embeddings")  # whose part it may take
 PENALTY = 1.0  # a row's worth, towards leaving things as they are
 
 

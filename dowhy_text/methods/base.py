@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import copy
 import os
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
+from dowhy_text.channels.embeddings import embeddings_of
 from dowhy_text.estimation import scoring
 from dowhy_text.estimation.nuisances import Choices, FoldModel, Nuisances, Trained
 from dowhy_text.inputs.documents import as_list
@@ -36,6 +38,7 @@ ROWS_AT_ONCE, WORDS_PER_ROW, TUNED_AT_ONCE = 400_000, 50, 2
 DEPTH = 0.5
 
 type TextColumns = Hashable | Sequence[Hashable]
+type Chance = float | str | ArrayLike  # one for all rows, a column's name, or one for each row
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -47,6 +50,10 @@ class Method(BaseEstimator):
     encoder: str | os.PathLike[str] = DEFAULT_ENCODER
     include: str | Iterable[str] | None = None
     exclude: str | Iterable[str] | None = None
+    validated: TextColumns = None
+    validation_probability: Chance | None = None
+    embeddings: TextColumns = None
+    propensity: Chance | Mapping[Hashable, Chance] | None = None
     learner: BaseEstimator | tuple[BaseEstimator, BaseEstimator] | None = None
     contextual: bool | Literal["auto"] = "auto"
     fine_tune: bool = False
@@ -104,6 +111,7 @@ class Method(BaseEstimator):
             raise ValueError(
                 "contextual=True and fine_tune=True need a text column, not text=None."
             )
+        self._check_knowledge()
         check_learner(self.learner)
         if self.preset and self.learner is not None:
             raise ValueError('preset="paper" has only the paper\'s network. Drop it, or learner.')
@@ -111,6 +119,19 @@ class Method(BaseEstimator):
             from dowhy_text.neural.training import resolve_device
 
         resolve_device(self.device)
+
+    def _check_knowledge(self) -> None:
+        if as_list(self.embeddings) and self.exclusions():
+            raise ValueError(
+                "exclude cannot reach vectors that were made from the whole text. Remove those "
+                "terms from the text before you embed it, and leave exclude out."
+            )
+        if self.validation_probability is not None and not as_list(self.validated):
+            raise ValueError("validation_probability needs validated=, the columns of that sample.")
+        if self.preset and (as_list(self.validated) or as_list(self.embeddings)):
+            raise ValueError(
+                'preset="paper" has only the paper\'s network. Drop it, or validated or embeddings.'
+            )
 
     def exclusions(self) -> Exclusions:
         return exclusions_of(self.exclude)
@@ -140,13 +161,16 @@ class Method(BaseEstimator):
         """Do the work that all folds share. The result is this method, with "auto" settled."""
         corpus, settled = sample.covariates.corpus, copy.copy(self)
         settled.contextual = self.reads
-        if corpus is None or self.preset is not None:
+        if self.preset is not None:
             return settled
-        prepare_channels(corpus, Settings(self._switched_off))
+        if corpus is not None:
+            prepare_channels(corpus, Settings(self._switched_off))
         with one_blas_thread():
-            if self.contextual == "auto" and not self.reads and corpus.can_be_read:
+            if (embeddings := embeddings_of(sample.covariates)) is not None:
+                embeddings.features(sample.covariates)
+            elif self.contextual == "auto" and not self.reads and corpus and corpus.can_be_read:
                 settled.contextual = is_worth_reading(sample, self._switched_off)
-        if settled.reads:
+        if settled.reads and corpus is not None:
             corpus.spans.encode_all(n_jobs, progress)
             prepare_channels(corpus, settled.settings())
         return settled

@@ -29,6 +29,17 @@ class CATR(Method):
         A Hugging Face model name, a local folder, or a GloVe-format file.
     include, exclude : list of str, optional
         Words, phrases and labels from the rationale that the model must use, or may not.
+    validated : column or list of columns, optional
+        Confounders that are known only in a sample of the rows, such as reviewed charts, and are
+        missing in the rest. The sample then shows the bias that the text leaves.
+    validation_probability : column, Series or array, optional
+        Each row's chance of being in that sample, if it was not the same for all.
+    embeddings : column or list of columns, optional
+        Your own vectors, beside the text or in place of it: one column of arrays, or many of
+        numbers. The encoder then does not read unless `contextual=True`.
+    propensity : float, column or dict, optional
+        The known chance of treatment, as in a trial. Unless the arms are 0 and 1 or equally
+        likely, give a dict with one for each arm.
     learner : scikit-learn regressor, or a (regressor, classifier) pair, optional
         Joins the models of the outcome, and of the treatment, as far as held-out loss wants it.
     contextual : "auto", True or False, default "auto"

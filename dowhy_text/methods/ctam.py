@@ -27,6 +27,8 @@ class CTAM(Method):
     ----------
     text, encoder, include, exclude, learner, contextual, fine_tune, cache_dir, device, random_state
         As for `CATR`.
+    validated, validation_probability, embeddings, propensity
+        As for `CATR`. With `propensity`, the default score is "aipw", and not the matches'.
     preset : None or "paper"
         "paper" uses mean word vectors and one neighbour, without regression adjustment.
     n_neighbors : int, optional
@@ -61,6 +63,8 @@ class CTAM(Method):
         matching: Scorer = partial(Matching, count=self.n_neighbors, **shared)
         if self.preset == "paper":  # only enough blur to break ties
             matching = partial(PlainMatching, count=self.n_neighbors or 1, blur=1e-6, **shared)
+        if self.propensity is not None:  # matches would ignore it
+            return super().scorers() | {"matching": matching}
         return {"matching": matching} | super().scorers()
 
     def _train(

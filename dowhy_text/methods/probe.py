@@ -28,7 +28,7 @@ def is_worth_reading(sample: Sample, off: frozenset[str]) -> bool:
     terms = [term for term in model.treatment.terms if not visible.intersection(term)]
     fixed = orthonormal_basis(model.design.products(terms))
     likeness = Likeness.of(sample.covariates)
-    if sample.n_arms == 1:  # noise stands in for the treatment
+    if sample.n_arms == 1 or sample.known.propensity is not None:  # only the outcome counts
         alone = TextConfounding(likeness, fixed, rng.normal(size=len(sample)), sample.y)
         return alone.is_worth_reading(for_prediction=True)
     return any(

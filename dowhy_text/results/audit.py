@@ -14,6 +14,7 @@ from scipy import sparse
 from sklearn.linear_model import Ridge
 
 from dowhy_text.arrays import Array, Sparse
+from dowhy_text.channels.embeddings import embeddings_of
 from dowhy_text.channels.meaning import meaning_of
 from dowhy_text.channels.numbers import number_indicators
 from dowhy_text.channels.topics import topics_of
@@ -47,8 +48,8 @@ class Audit:
     p_value : float
         Of all the parts together.
     phrase_p_value, diffuse_p_value, meaning_p_value : float
-        Of single phrases and numbers, of all words together, and of the encoder's reading. The
-        last is None unless the text called for the encoder.
+        Of single phrases and numbers, of all words together, and of the documents' meaning. The
+        last is None unless there are embeddings, or the text called for the encoder.
     hsic : float
         The CATR paper's HSIC(r_T, r_Y).
     words : pandas.DataFrame
@@ -157,13 +158,15 @@ def audit(
     words_in = np.pad(phrases.words, ((0, len(labels)), (0, 0)))
     words_in[len(phrases.words) :, 0] = -1  # so that a number is shown under one label only
     evidence = hsic.phrase_test(present, treatment, outcome, clusters)
-    phrase_p = float(evidence.p_values.min())
+    phrase_p = float(evidence.p_values.min(initial=1))
     tfidf = tfidf_of(corpus)[documents]
     diffuse_p = hsic.diffuse_test(tfidf, treatment, outcome, clusters)[1]
     p_value, meaning_p = min(1.0, *np.divide([phrase_p, diffuse_p], SHARES)), None
     if meaning is not None:
         meaning_p = hsic.diffuse_test(meaning, treatment, outcome, clusters)[1]
         p_value = min(1.0, *np.divide([phrase_p, diffuse_p, meaning_p], SHARES_WITH_MEANING))
+        if not present.shape[1]:  # there are only vectors
+            p_value = meaning_p
     if test == "permutation":
         p_value = hsic.permutation_p_value(treatment, outcome, np.random.default_rng(0))
 
@@ -199,13 +202,21 @@ def _read(text: pd.DataFrame, subjects: Array | None = None) -> tuple[Corpus, Ar
     return read_words(documents_by_subject(text, list(text.columns), subjects))
 
 
+def _within_folds(features: Array, fit: CrossFit) -> Sparse:
+    folds = fit.repeats[0].folds[:, None]
+    parts = [sparse.csr_array(features * (folds == fold)) for fold in np.unique(folds)]
+    return sparse.hstack(parts, format="csr")
+
+
 def _meaning_features(fit: CrossFit) -> Array | Sparse | None:
-    """The encoder's reading of each row, if the text calls for it.
+    """The user's vectors; or the encoder's reading of each row, if the text calls for it.
 
     A row's residual is pulled against those of the rows that trained its model. So rows are
     compared only in what the models did not see, or else only within their folds.
     """
-    corpus, covariates, trend = fit.study.corpus, fit.study.sample.covariates, fit.extrapolation
+    corpus, covariates, trend = fit.study.corpus, fit.study.sample.covariates, fit.trend
+    if (embeddings := embeddings_of(covariates)) is not None:
+        return _within_folds(embeddings.features(covariates), fit)
     if corpus is None or trend is None or not corpus.can_be_read:
         return None
     if not (fit.method.reads or trend.calls_for_reading):
@@ -214,9 +225,7 @@ def _meaning_features(fit: CrossFit) -> Array | Sparse | None:
     with one_blas_thread():
         features = meaning_of(corpus).view(corpus)[covariates.documents]
         if fit.method.reads:
-            folds = fit.repeats[0].folds[:, None]
-            parts = [sparse.csr_array(features * (folds == fold)) for fold in np.unique(folds)]
-            return sparse.hstack(parts, format="csr")
+            return _within_folds(features, fit)
         topics = topics_of(corpus).view(corpus)[1][covariates.documents]
         return features - Ridge(1e-3).fit(topics, features).predict(topics)
 
@@ -235,6 +244,8 @@ def audit_fit(
         corpus, documents = _read(text, study.subjects)
     elif study.corpus is not None:
         corpus, documents = study.corpus.whole, sample.covariates.documents
+    elif sample.covariates.vectors is not None:
+        corpus, documents = read_words([""] * len(sample))
     else:
         raise ValueError(
             "This estimate used no text. Name the column to check it against as text=."
@@ -243,6 +254,7 @@ def audit_fit(
     # Under weights, it is the weighted residuals that the text should not explain.
     treatment = treatment * sample.weights[:, None]
     outcome = sample.residual(predictions.adjusted) * sample.weights
+    has_vectors = sample.covariates.vectors is not None
     return audit(
         corpus,
         documents,
@@ -252,7 +264,7 @@ def audit_fit(
         fit.method.exclusions(),
         test,
         level,
-        _meaning_features(fit) if text is None and test == "text" else None,
+        _meaning_features(fit) if test == "text" and (text is None or has_vectors) else None,
     )
 
 

@@ -19,10 +19,15 @@ from dowhy_text.text.keys import key_of_term
 
 def _refit_without(fit: CrossFit, names: list[Any]) -> CrossFit:
     study, method = fit.study, copy.copy(fit.method)
-    table = [name for name in study.confounders if name not in study.schema.text]
+    table = [*(column.name for column in study.schema.table.columns), *study.constant_columns]
     phrases = {key_of_term(str(name), "benchmark"): name for name in names if name not in table}
     for key, name in phrases.items():
-        if not study.corpus or name in study.schema.text or not study.corpus.mentions([key]).nnz:
+        if study.schema.embedding is not None and name not in study.confounders:
+            raise ValueError(
+                f"benchmark={name!r} is not a column, and a phrase cannot be taken out of "
+                f"embeddings. Name a tabular column.{suggestion(name, table)}"
+            )
+        if not study.corpus or name in study.confounders or not study.corpus.mentions([key]).nnz:
             raise ValueError(
                 f"benchmark={name!r} is neither a confounder nor a phrase: name a tabular column "
                 f"that was adjusted for, or words that occur in the text.{suggestion(name, table)}"
@@ -38,7 +43,7 @@ def _refit_without(fit: CrossFit, names: list[Any]) -> CrossFit:
     schema, covariates = read_confounders(frame, method, known, study.subjects, groups)
     short = replace(study, schema=schema, sample=replace(study.sample, covariates=covariates))
     refit = cross_fit(short, method, len(fit.repeats[0].trained), len(fit.repeats))
-    return replace(refit, study=short)  # both are judged on the same stand-ins, if there are any
+    return replace(refit, study=short)  # both are judged on the same pseudo-outcomes
 
 
 def as_strong_as(contrast: Contrast, names: list[Any]) -> Confounder:

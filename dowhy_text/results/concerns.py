@@ -9,6 +9,7 @@ import numpy as np
 
 from dowhy_text.estimation.contrast import Contrast
 from dowhy_text.results.giveaways import describe_giveaways, describe_never_treated
+from dowhy_text.results.knowledge import knowledge_concerns
 
 if TYPE_CHECKING:
     from dowhy_text.results.diagnostics import Diagnostics
@@ -59,6 +60,7 @@ def find_concerns(contrast: Contrast, diagnostics: Diagnostics, quote: bool) -> 
     yield from describe_giveaways(giveaways, quote) + describe_never_treated(never_treated, quote)
     if not contrast.violation:
         yield from _of_support(contrast, diagnostics, quote)
+    yield from knowledge_concerns(contrast)
     shown, plain = contrast.inference, contrast.without_extrapolation.inference
     if abs(contrast.extrapolated) > plain.std_error:
         low, high = plain.interval()

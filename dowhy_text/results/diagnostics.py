@@ -12,15 +12,13 @@ import pandas as pd
 from sklearn.metrics import log_loss, r2_score, roc_auc_score
 
 from dowhy_text.arrays import Array
-from dowhy_text.estimation.contrast import Contrast
 from dowhy_text.options import check_choice
-from dowhy_text.results.common_phrases import CommonPhrases
+from dowhy_text.results import knowledge
+from dowhy_text.results.balance import N_WORDS, Balance
 from dowhy_text.results.concerns import find_concerns
 from dowhy_text.results.giveaways import find_giveaways, split_never_treated
 from dowhy_text.results.phrase_tables import rows_with
-from dowhy_text.results.rationale import Rationale
-from dowhy_text.results.table_one import observed_outcomes, table_one
-from dowhy_text.stats.balance import chance_of_difference, standardised_differences
+from dowhy_text.results.table_one import observed_outcomes
 from dowhy_text.stats.scores import effective_size
 from dowhy_text.text.keys import key_of_label
 
@@ -28,14 +26,11 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 EXTREME = 0.03
-N_WORDS, N_UNBALANCED = 20, 8
-IMBALANCE = 0.25  # the usual limit for trusting a regression to mend the rest (Rubin, 2001)
-BALANCE_LEVEL = 0.05  # for all columns together
 FEW_OF_TARGET = 0.02  # so few rows without counterparts can hardly move the average
 PLOTS = ("overlap", "weights", "balance", "estimators", "fit", "stability")
 
 
-class Diagnostics:
+class Diagnostics(Balance):
     """Whether the adjustment worked: `estimate.diagnostics`.
 
     Each table is computed when first read, from out-of-fold predictions. For a dose, the rows near
@@ -46,14 +41,6 @@ class Diagnostics:
     >>> list(estimate.diagnostics.balance)
     ['before', 'after']
     """
-
-    def __init__(self, contrast: Contrast, rationale: Rationale) -> None:
-        self._contrast, self._rationale, self.level = contrast, rationale, contrast.level
-        self._study, self._predictions = contrast.fit.study, contrast.fit.predictions
-        self._compared = contrast.estimand.compared(self._study.sample)
-        arms = contrast.compared_rows
-        self._before = np.column_stack([*arms.values()]) * self._compared[:, None]
-        self._in_arm, self._arms = self._before > 0, pd.Index([*arms], name="arm")
 
     @cached_property
     def rows(self) -> pd.DataFrame:
@@ -139,76 +126,6 @@ class Diagnostics:
             "largest_share": weights.max(axis=0) / (weights.sum(axis=0) + 1e-300),
         }
         return pd.DataFrame(columns, self._arms)
-
-    def _balance(self, values: Array, names: pd.Index) -> pd.DataFrame:
-        differences = standardised_differences(values, self._before, self._contrast.weights)
-        return pd.DataFrame(differences, names, ["before", "after"])
-
-    @cached_property
-    def balance(self) -> pd.DataFrame:
-        """Standardised mean differences of the tabular columns.
-
-        Returns
-        -------
-        pandas.DataFrame
-            By column: `before` and `after` weighting.
-        """
-        covariates = self._study.sample.covariates
-        return self._balance(covariates.table, pd.Index(covariates.names, name="column"))
-
-    @cached_property
-    def _common_phrases(self) -> CommonPhrases:
-        return CommonPhrases(self._study, self._contrast.weights)
-
-    @cached_property
-    def phrase_balance(self) -> pd.DataFrame:
-        """Standardised mean differences of every common phrase, selected or not.
-
-        A phrase is common if 1% of the rows have it, and 20 groups.
-
-        Returns
-        -------
-        pandas.DataFrame
-            Like `balance`, with the worst first. `beyond_chance` marks those that still differ,
-            at a false discovery rate of 5%.
-        """
-        phrases = self._common_phrases
-        table = self._balance(phrases.present, pd.Index(phrases.labels(), name="phrase"))
-        table["documents"] = phrases.present.sum(axis=0).astype(int)
-        table["beyond_chance"] = phrases.beyond_chance
-        return table.iloc[np.argsort(-np.abs(phrases.z_scores), kind="stable")]
-
-    def _with_unbalanced(self, keys: pd.Index) -> list[str]:
-        """The top phrases alone would look balanced, as they are what the weights were made for."""
-        return list(dict.fromkeys([*keys, *self._common_phrases.worst(N_UNBALANCED)]))
-
-    def _balance_of_phrases(self, keys: list[str]) -> pd.DataFrame:
-        labels = pd.Index(self._study.labels(keys), name="phrase")
-        return self._balance(rows_with(self._study, keys).toarray(), labels)
-
-    @cached_property
-    def word_balance(self) -> pd.DataFrame:
-        """Standardised mean differences of the top phrases, and of the worst of the others.
-
-        Returns
-        -------
-        pandas.DataFrame
-            Like `balance`.
-        """
-        keys = self._with_unbalanced(self._rationale.notable(N_WORDS).index)
-        return self._balance_of_phrases(keys)
-
-    @cached_property
-    def table_one(self) -> pd.DataFrame:
-        """The columns and phrases by arm, before and after weighting, in their own units.
-
-        Returns
-        -------
-        pandas.DataFrame
-            By characteristic: counts, means, SDs and standardised mean differences.
-        """
-        keys = self._with_unbalanced(self._rationale.notable(N_WORDS, consistent=True).index)
-        return table_one(self._study, keys, self._before, self._contrast.weights)
 
     @cached_property
     def outcomes(self) -> pd.DataFrame:
@@ -341,20 +258,26 @@ class Diagnostics:
         return found[inside > FEW_OF_TARGET * members.sum()].reset_index(drop=True)
 
     @cached_property
-    def _unbalanced(self) -> pd.Series:
-        """The differences after weighting that are both large and beyond chance."""
-        keys = self._rationale.notable(N_WORDS).index.tolist()
-        after = pd.concat([self.balance.after, self._balance_of_phrases(keys).after]).abs()
-        values = [*self._study.sample.covariates.table.T, *rows_with(self._study, keys).T.toarray()]
-        # Instruments are left unbalanced on purpose.
-        large = (after > IMBALANCE) & ~after.index.isin(self._rationale.columns_set_aside)
-        weights, groups = self._contrast.weights, self._study.groups
-        places = [
-            place
-            for place in np.flatnonzero(large)
-            if chance_of_difference(values[place], weights, groups) < BALANCE_LEVEL / len(after)
-        ]
-        return after.iloc[places]
+    def validation(self) -> pd.DataFrame:
+        """How well the text and the table predict each column of `validated`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            By column or level: the rows that are `labelled`, and the held-out `r_squared`.
+        """
+        return knowledge.label_fit(self._contrast)
+
+    @cached_property
+    def more_labels(self) -> pd.DataFrame:
+        """A forecast of the interval, if the validation sample grew.
+
+        Returns
+        -------
+        pandas.DataFrame
+            By the number of labelled rows, from today's to all: `std_error` and `width`.
+        """
+        return knowledge.more_labels(self._contrast)
 
     def concerns(self, quote: bool = True) -> list[str]:
         """List what a reader must know before using the estimate.
@@ -369,21 +292,6 @@ class Diagnostics:
         list of str
         """
         return list(find_concerns(self._contrast, self, quote))
-
-    def phrase_summary(self) -> str:
-        """Put the balance over all common phrases in a sentence.
-
-        Returns
-        -------
-        str
-            Empty if there are none.
-        """
-        if not len(unbalanced := self._common_phrases.beyond_chance):
-            return ""
-        return (
-            f"After weighting, {unbalanced.sum() or 'none'} of {len(unbalanced):,} common phrases, "
-            "selected or not, differ between the arms by more than chance"
-        )
 
     def plot(self, kind: str = "overlap") -> Figure:
         """Draw one of the diagnostics.

@@ -125,7 +125,7 @@ def _refit(repeat: Repeat, sample: Sample) -> Repeat:
         held_out.append(np.flatnonzero(repeat.folds == number))
         trained.append(Trained(model, Choices()))
         parts.append(model.predict(sample.covariates.take(held_out[-1])))
-    return Repeat.of(held_out, trained, parts)
+    return Repeat.of(sample, held_out, trained, parts)
 
 
 class _ControlFit(CrossFit):

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from dowhy_text.estimation.scoring import score_in_words
+from dowhy_text.results.knowledge import knowledge_facts
 from dowhy_text.text.encoder_id import EncoderId
 
 if TYPE_CHECKING:
@@ -52,7 +53,6 @@ def facts_of(result: Result) -> dict[str, str]:
     method, score = fit.method, score_in_words(result.contrast.score_name)
     repeats = f", {len(fit.repeats)} repeats" if len(fit.repeats) > 1 else ""
     seed = method.random_state
-    unused = [name for name in study.confounders if name not in study.schema.columns]
     facts = {
         "Scale": result.scale,
         "Method": f"{method.title}, {score}, {len(fit.repeats[0].trained)} folds{repeats}",
@@ -62,8 +62,9 @@ def facts_of(result: Result) -> dict[str, str]:
         "Text": ", ".join(map(str, study.schema.text)),
         "Read": method.what_is_read() if study.schema.text else "",
         "Table": ", ".join(str(column.name) for column in study.schema.table.columns),
+        **knowledge_facts(result.contrast),
         "Models": ", ".join(dict.fromkeys(n for t in fit.trained for n in t.choices.learners)),
-        "Constant, so unused": ", ".join(map(str, unused)),
+        "Constant, so unused": ", ".join(map(str, study.constant_columns)),
         "Columns set aside as instruments": ", ".join(result.rationale.columns_set_aside),
         "Excluded": str(method.exclusions() or ""),
         "Encoder": _encoder(study.schema.reading.encoder) if study.schema.reading else "",

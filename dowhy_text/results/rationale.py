@@ -352,15 +352,18 @@ class Rationale:
         -------
         str
         """
-        if self._study.corpus is None:
+        if not self._study.sample.covariates.has_text:
             return "No text was used."
-        part, notable = self._parts_in_words(), self.notable(len(self._table), consistent=True)
+        if self._study.corpus is None:
+            part = self._parts_in_words()["document"]
+            return f"The embeddings were adjusted for ({part}). Without text, no word can be named."
+        parts, notable = self._parts_in_words(), self.notable(len(self._table), consistent=True)
         lines = []
         for channel, heading in (
-            ("phrases", f"Phrases adjusted for ({part['phrases']})"),
-            ("numbers", f"Numbers adjusted for ({part['numbers']})"),
-            ("document", f"The whole document ({part['document']}), most visibly"),
-            ("context", f"Words in context ({part['document']}; each carries its window)"),
+            ("phrases", f"Phrases adjusted for ({parts['phrases']})"),
+            ("numbers", f"Numbers adjusted for ({parts['numbers']})"),
+            ("document", f"The whole document ({parts['document']}), most visibly"),
+            ("context", f"Words in context ({parts['document']}; each carries its window)"),
         ):
             if len(rows := notable[notable.channel == channel]):
                 lines.append(f"{heading}: {', '.join(rows.phrase.head(k))}")

@@ -6,6 +6,7 @@ import os
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import pandas as pd
 
@@ -35,6 +36,10 @@ class Result(Scales):
         """If the user asked for that, for the interval or `for_test`."""
         return None
 
+    def _data_with(self, names: list[Any]) -> pd.DataFrame:
+        """The study's rows, with whichever of these columns the host has."""
+        return self.contrast.fit.study.confounders
+
     def _interval_method(self) -> str:
         return ""
 
@@ -56,7 +61,9 @@ class Result(Scales):
         -------
         Diagnostics
         """
-        return self.contrast.fit.study.design.diagnostics(self.contrast, self.rationale)
+        return self.contrast.fit.study.design.diagnostics(
+            self.contrast, self.rationale, self._data_with
+        )
 
     @cached_property
     def matches(self) -> Matches:
@@ -274,7 +281,7 @@ class Result(Scales):
             f"{violation.reason}. {violation.advice()}" if violation else None,
             self.design() | {"Estimand": self.estimand, "Title": self.title},
             self.rationale.shareable(SAVED_PHRASES).to_dict("list"),
-            None if fit.extrapolation is None else fit.extrapolation.shifts,
+            fit.outcome_shifts,
             contrast.compared_values,
             {name: StoredFrame.of(getattr(self._measures, name)) for name in names},
         )

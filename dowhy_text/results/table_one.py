@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 
 from dowhy_text.arrays import Array, presence
 from dowhy_text.channels.numbers import quantity_values
+from dowhy_text.estimation.crossfit import CrossFit
 from dowhy_text.estimation.study import Study
 from dowhy_text.inputs.sample import Sample
-from dowhy_text.inputs.table import MIN_LEVEL_ROWS, Number, labels_of
+from dowhy_text.inputs.table import MIN_LEVEL_ROWS, Number, Table, gaps_of, labels_of
 from dowhy_text.stats.balance import bessel_factor, standardised_differences
+from dowhy_text.text.corpus import Corpus
 from dowhy_text.text.keys import is_number
 
 MAX_LEVELS = 20  # of one category: more would not fit a printed page
+MOSTLY = 0.5
 ARMS, STAGES = ("treated", "control"), ("before", "after")
 COLUMNS = [
     "statistic",
@@ -46,9 +49,10 @@ def _levels(column: pd.Series) -> Iterator[tuple[str, Array]]:
         yield f"{column.name} is missing", labels == ""
 
 
-def _of_table(study: Study) -> Iterator[Characteristic]:
-    for column in study.schema.table.columns:
-        given = study.confounders[column.name]
+def of_columns(study: Study, table: Table, frame: pd.DataFrame) -> Iterator[Characteristic]:
+    """`frame` has the study's rows."""
+    for column in table.columns:
+        given = frame[column.name]
         if isinstance(column, Number):
             values = study.for_sample(column.cells(given).numbers)
             yield from _number(str(column.name), "date" if column.is_date else "mean", values)
@@ -57,8 +61,25 @@ def _of_table(study: Study) -> Iterator[Characteristic]:
                 yield name, "share", study.for_sample(1.0 * rows)
 
 
-def _of_text(study: Study, keys: Sequence[str]) -> Iterator[Characteristic]:
-    corpus, documents = study.corpus, study.sample.covariates.documents
+def mostly_missing(study: Study) -> dict[Hashable, float]:
+    """The table's columns that most rows lack, with the share that do."""
+    names = (column.name for column in study.schema.table.columns)
+    shares = {name: float(gaps_of(study.confounders[name]).mean()) for name in names}
+    return {name: share for name, share in shares.items() if share > MOSTLY}
+
+
+def of_labels(study: Study) -> Iterator[Characteristic]:
+    known = study.sample.known
+    if known.label_table is not None:
+        for name, statistic, values in of_columns(study, known.label_table, study.confounders):
+            if not np.array_equal(values, ~known.labelled):  # which would say who has no label
+                yield name, statistic, np.where(known.labelled, values, np.nan)
+
+
+def of_phrases(
+    study: Study, corpus: Corpus | None, keys: Sequence[str]
+) -> Iterator[Characteristic]:
+    documents = study.sample.covariates.documents
     for key in keys:
         assert corpus is not None
         name = f'"{corpus.label(key)}"'
@@ -90,11 +111,30 @@ def _row(statistic: str, values: Array, before: Array, after: Array) -> list[obj
     return row
 
 
-def table_one(study: Study, keys: Sequence[str], before: Array, after: Array) -> pd.DataFrame:
+def describe(found: Iterable[Characteristic], before: Array, after: Array) -> pd.DataFrame:
     """`before` and `after` are rows x 2: the weights in the treated arm, and in the control."""
-    found = [*_of_table(study), *_of_text(study, keys)]
-    rows = [_row(statistic, values, before, after) for _, statistic, values in found]
-    return pd.DataFrame(rows, pd.Index([item[0] for item in found], name="characteristic"), COLUMNS)
+    rows = [(name, *_row(statistic, values, before, after)) for name, statistic, values in found]
+    return pd.DataFrame(rows, columns=["characteristic", *COLUMNS]).set_index("characteristic")
+
+
+def describe_labels(fit: CrossFit, before: Array, after: Array) -> pd.DataFrame:
+    """The labelled rows are weighted to stand for all."""
+    standing = 1.0 if fit.validation is None else fit.validation.sampling.weights[:, None]
+    return describe(of_labels(fit.study), before * standing, after * standing)
+
+
+def table_one(fit: CrossFit, keys: Sequence[str], before: Array, after: Array) -> pd.DataFrame:
+    study, parts = fit.study, []
+    unbalanceable = mostly_missing(study)
+    for column in study.schema.table.columns:
+        part = describe(of_columns(study, Table([column]), study.confounders), before, after)
+        if column.name in unbalanceable:  # its few rows say little of the cohort's balance
+            of_values = part.index != f"{column.name} is missing"
+            part.loc[of_values, ["smd_before", *part.filter(like="_after")]] = np.nan
+        parts.append(part)
+    parts.append(describe_labels(fit, before, after).rename("{} (validation sample)".format))
+    parts.append(describe(of_phrases(study, study.corpus, keys), before, after))
+    return pd.concat([part for part in parts if len(part)] or parts[-1:])
 
 
 def observed_outcomes(sample: Sample, before: Array, after: Array) -> dict[str, Array]:

@@ -44,7 +44,7 @@ class TextEstimate(Result, CausalEstimate):
         estimand, study = estimator._target_estimand, contrast.fit.study
         CausalEstimate.__init__(
             self,
-            data=data.copy(),
+            data=data.copy(deep=False),  # pandas copies it if either is written to
             treatment_name=estimand.treatment_variable,
             outcome_name=estimand.outcome_variable,
             estimate=contrast.inference.value,
@@ -82,6 +82,9 @@ class TextEstimate(Result, CausalEstimate):
             )
         return self._data
 
+    def _data_with(self, names: list[Any]) -> pd.DataFrame:
+        return self._in_fitted_order(self._users_frame, names)
+
     @cached_property
     def cate_estimates(self) -> Array:
         """Each row's predicted effect.
@@ -117,8 +120,7 @@ class TextEstimate(Result, CausalEstimate):
         return self.estimate_conditional_effects(num_quantiles=quantiles)
 
     def _subgroups(self, names: list[Any], num_quantiles: int) -> Any:
-        data = self._in_fitted_order(self._users_frame, names)
-        study = self.contrast.fit.study
+        data, study = self._data_with(names), self.contrast.fit.study
         keys = [
             pd.qcut(column.astype(float), num_quantiles, duplicates="drop")
             if pd.api.types.is_numeric_dtype(column) and column.nunique() > num_quantiles

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Hashable
 from dataclasses import dataclass
 from datetime import timedelta
@@ -12,6 +13,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from dowhy_text.inputs.alignment import aligned
+from dowhy_text.inputs.knowledge import CHANCE_OPTIONS, with_rows_matched
+from dowhy_text.methods.base import Method
 from dowhy_text.options import check_choice, check_integer, suggestion
 
 type RowValues = Hashable | ArrayLike  # a column's name, or a value for each row
@@ -72,6 +75,21 @@ class RowOptions:
                     f"{option}={value!r} is not a column.{suggestion(value, data.columns)}"
                 )
             return data[value]
+        return self.follow(value, option, data)
+
+    def with_chances(self, method: Method, data: pd.DataFrame) -> Method:
+        """A copy whose known chances are in the order of `data`."""
+        method = copy.copy(method)
+        for option in CHANCE_OPTIONS:
+            chances = with_rows_matched(
+                getattr(method, option),
+                option,
+                lambda values, name: self.follow(values, name, data),
+            )
+            setattr(method, option, chances)
+        return method
+
+    def follow(self, value: RowValues, option: str, data: pd.DataFrame) -> pd.Series:
         if option not in self._given:
             self._given[option] = aligned(value, data, option)
         column = self._given[option]
@@ -88,7 +106,7 @@ class FittedRows:
     """A copy of the columns that a fit read, as the user's frame can be sorted or edited later."""
 
     def __init__(self, data: pd.DataFrame, names: list[object]) -> None:
-        self.frame = data.loc[:, data.columns.isin(names)].copy()
+        self.frame = data.loc[:, data.columns.isin(names)]
 
     def are_in(self, data: pd.DataFrame) -> bool:
         """Whether `data` has the same rows in the same order, whatever other columns it has."""

@@ -20,9 +20,11 @@ from dowhy_text.estimation.bootstrap import Bootstrap
 from dowhy_text.estimation.contrast import Contrast
 from dowhy_text.estimation.crossfit import CrossFit, cross_fit
 from dowhy_text.estimation.estimand import Estimand
+from dowhy_text.estimation.known_propensity import check_known_propensity
 from dowhy_text.estimation.populations import read_estimand
 from dowhy_text.estimation.study import Study, read_study
 from dowhy_text.inputs.documents import as_list, is_free_text
+from dowhy_text.inputs.knowledge import chance_columns
 from dowhy_text.inputs.treatment import MIN_ARM_ROWS
 from dowhy_text.integrations.dowhy.estimate import TextEstimate
 from dowhy_text.integrations.dowhy.estimation import Estimation, FittedRows, RowOptions
@@ -98,6 +100,8 @@ class TextEstimator(CausalEstimator):
             named = [name for name in self._effect_modifier_names if name not in adjusted]
             if not any(name in data and is_free_text(data[name]) for name in adjusted):
                 named = [name for name in data if name not in adjusted]
+            if self.method.embeddings is not None:  # which may stand for text that is left out
+                named = []
             text = [name for name in named if is_free_text(data[name])]
         for name in [*text, *adjusted]:
             if name not in data:
@@ -110,9 +114,23 @@ class TextEstimator(CausalEstimator):
                     "Make it a common cause; if the graph already has it, call identify_effect("
                     'method_name="maximal-adjustment"). To leave it out, pass text=None.'
                 )
-        names = sorted({*adjusted, *self._effect_modifier_names}, key=str)
+        names = sorted({*adjusted, *self._effect_modifier_names, *self._declared(data)}, key=str)
         if not names:
             raise ValueError("There is nothing to adjust for. Give the CausalModel common_causes.")
+        return names
+
+    def _declared(self, data: pd.DataFrame) -> list[Any]:
+        """The columns that hold what the researcher knows. The graph need not have them."""
+        method, estimand = self.method, self._target_estimand
+        names = chance_columns(method.propensity, method.validation_probability)
+        names += [*as_list(method.validated), *as_list(method.embeddings)]
+        for name in names:
+            if name not in data:
+                raise ValueError(
+                    f"The column {name!r} is not in the data.{suggestion(name, data.columns)}"
+                )
+            if name in (*estimand.treatment_variable, *estimand.outcome_variable):
+                raise ValueError(f"{name!r} is the treatment or the outcome. Name another column.")
         return names
 
     def _read_study(self, data: pd.DataFrame, treatment: Any, outcome: Any) -> Study:
@@ -141,7 +159,10 @@ class TextEstimator(CausalEstimator):
             time_unit=options.time_unit,
         )
         columns = frame[names], frame[treatment], frame[outcome], groups, weights
-        return read_study(design, self.method, *columns, self._corpus, least_rows)
+        method = self._row_options.with_chances(self.method, data)
+        if self._original is not None and treatment != self._original.arms.name:
+            method.propensity = None  # a placebo was not drawn with it
+        return read_study(design, method, *columns, self._corpus, least_rows)
 
     def _cross_fit(self, study: Study, data: pd.DataFrame) -> CrossFit:
         options, n_repeats = self.estimation, self.estimation.n_repeats
@@ -177,7 +198,10 @@ class TextEstimator(CausalEstimator):
             check_refuter(is_copy=os.getpid() != self._process)
         self._fit = None  # a fit that fails must not leave the last one to answer for its rows
         study = self._read_study(data, treatment[0], outcome[0])
-        self._fit, self._corpus = self._cross_fit(study, data), study.corpus
+        fit = self._cross_fit(study, data)
+        if not self._is_refit:
+            check_known_propensity(fit)
+        self._fit, self._corpus = fit, study.corpus
         return self
 
     def estimate_effect(

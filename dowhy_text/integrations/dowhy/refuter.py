@@ -136,7 +136,8 @@ def refute_residual_hsic(
         data = estimate._in_fitted_order(data, as_list(text))
         fit, treated = estimate.contrast.fit, estimate.contrast.pair[0]
         fitted = fit.study.schema.text
-        columns = text_columns(data, (fitted or "auto") if text is None else text)
+        has_vectors = fit.study.schema.embedding is not None
+        columns = text_columns(data, (fitted or "auto") if text is None else text, has_vectors)
         documents = None if columns == fitted else data[columns]
     audit = audit_fit(fit, treated, documents, test, significance_level)
     refutation = Refutation("residual HSIC", estimate.value, audit)

@@ -18,8 +18,9 @@ from dowhy_text.estimation.crossfit import CrossFit, Repeat
 from dowhy_text.estimation.study import Study, read_study
 from dowhy_text.inputs.alignment import INDEXED, aligned
 from dowhy_text.inputs.groups import read_groups
+from dowhy_text.integrations.econml.columns import as_array, as_frame
 from dowhy_text.integrations.econml.final_stage import average_effect, kept_rows
-from dowhy_text.integrations.econml.models import OutcomeModel, as_frame, fingerprint
+from dowhy_text.integrations.econml.models import OutcomeModel, fingerprint
 from dowhy_text.results.audit import Audit, audit_fit, check_refutable
 from dowhy_text.results.result import Result
 
@@ -42,7 +43,7 @@ def _repeat(models: list[OutcomeModel], study: Study) -> Repeat:
         fold.model.predict(study.sample.covariates.take(rows))
         for fold, rows in zip(trained, held_out, strict=True)
     ]
-    return Repeat.of(held_out, trained, parts)
+    return Repeat.of(study.sample, held_out, trained, parts)
 
 
 def _kept_rows(learner: Any, fit: CrossFit) -> Array:
@@ -68,20 +69,20 @@ class Explanation(Result):
         return audit_fit(self.contrast.fit, self.contrast.pair[0])
 
     def __str__(self) -> str:
-        testable = self.contrast.fit.study.corpus is not None and not self.contrast.violation
+        testable = self.contrast.sample.covariates.has_text and not self.contrast.violation
         return super().__str__() + (f"\nResidual HSIC, {self.refutation!r}" if testable else "")
 
 
-def _confounders(X: Any, W: Any, width: int) -> pd.DataFrame:
+def _confounders(X: Any, W: Any, columns: pd.Index) -> pd.DataFrame:
     """As EconML handed them over, with the names and the index that it lost."""
     parts = [pd.DataFrame(part) for part in (X, W) if part is not None]
     names = [name for part in parts for name in part.columns]
-    if len(names) != width or len({len(part) for part in parts}) > 1:
+    if len(names) != len(columns) or len({len(part) for part in parts}) > 1:
         raise ValueError(_DIFFERENT)
-    frame = as_frame(np.hstack([part.to_numpy(object) for part in parts]))
-    if len(set(names)) == len(names):
-        frame = frame.set_axis(names, axis=1)
-    return frame.set_axis(parts[-1].index)
+    frame = as_frame(np.hstack([as_array(part) for part in parts]))
+    if isinstance(columns, pd.RangeIndex) and len(set(names)) == len(names):
+        columns = pd.Index(names)  # the fit had none
+    return frame.set_axis(columns, axis=1).set_axis(parts[-1].index)
 
 
 def _check_same_order(arguments: dict[str, Any]) -> None:
@@ -97,7 +98,7 @@ def _check_same_order(arguments: dict[str, Any]) -> None:
 
 def _column(values: Any, frame: pd.DataFrame, name: str) -> pd.Series:
     """By position, as in the learner's fit."""
-    return aligned(values, frame.to_numpy(), name)
+    return aligned(values, np.arange(len(frame)), name)
 
 
 def _groups(groups: Any, frame: pd.DataFrame, model: OutcomeModel) -> pd.Series | None:
@@ -155,11 +156,11 @@ def explain(
     first = iterations[0][0]
     arguments = {"Y": Y, "T": T, "X": X, "W": W, "sample_weight": sample_weight, "groups": groups}
     _check_same_order(arguments)
-    frame = _confounders(X, W, first.joint_.width)
+    frame = _confounders(X, W, first.joint_.columns)
     outcome = _column(Y, frame, "Y")
     if getattr(learner, "discrete_outcome", False):
         outcome = outcome == np.unique(outcome)[-1]
-    text = [frame.columns[place] for place in first.joint_.schema.text]
+    text = [frame.columns[first.joint_.columns.get_loc(name)] for name in first.joint_.schema.text]
     method = copy.copy(first.method_).set_params(text=text or None)
     weights = None if sample_weight is None else _column(sample_weight, frame, "sample_weight")
     columns = frame, _column(T, frame, "T"), outcome, _groups(groups, frame, first), weights

@@ -43,21 +43,22 @@ class Joint:
     trained: Trained
     order: Array  # the model's number for each of EconML's arms
     shares: Array
-    width: int
+    columns: pd.Index
     design: StudyDesign
     levels: Array  # as in `Arms.levels`
     held_out: Loan[HeldOut] = field(default_factory=lambda: Loan(None))
 
     def predict(self, frame: pd.DataFrame) -> Served:
-        if frame.shape[1] != self.width:
+        if frame.shape[1] != len(self.columns):
             raise ValueError(
-                f"X has {frame.shape[1]} columns, but the model was fitted on {self.width}."
+                f"X has {frame.shape[1]} columns, but the model was fitted on {len(self.columns)}."
             )
         digest, held_out = digest_of(frame), self.held_out.content
         if held_out is not None and held_out.digest == digest:
             return held_out.served
         joint, last_digest, served = getattr(_last, "asked", (lambda: None, "", None))
         if joint() is not self or last_digest != digest:
+            frame = frame.set_axis(self.columns, axis=1)
             found = self.trained.model.predict(self.schema.covariates(frame, self.corpus.content))
             propensity = self.design.served_propensity(found.propensity, self.shares)
             served = Served(propensity, found.adjusted)

@@ -25,6 +25,7 @@ from sklearn.utils.metaestimators import available_if
 from dowhy_text.arrays import Array
 from dowhy_text.designs.choice import design_for_learner
 from dowhy_text.estimation.crossfit import CrossFit, fit_splits
+from dowhy_text.estimation.known_propensity import check_known_propensity
 from dowhy_text.estimation.nuisances import Trained
 from dowhy_text.estimation.study import Study, read_study
 from dowhy_text.inputs.alignment import aligned
@@ -33,6 +34,12 @@ from dowhy_text.inputs.outcome import outcome_numbers
 from dowhy_text.inputs.sample import Sample
 from dowhy_text.inputs.treatment import MAX_ARMS
 from dowhy_text.integrations.callers import caller_variables
+from dowhy_text.integrations.econml.columns import (
+    as_array,
+    as_frame,
+    with_chances_by_position,
+    with_names,
+)
 from dowhy_text.integrations.econml.final_stage import FinalStage
 from dowhy_text.integrations.econml.joint import HeldOut, Joint, Served
 from dowhy_text.integrations.econml.refusals import check_folds, check_identified, check_inference
@@ -42,14 +49,6 @@ from dowhy_text.methods.base import Method
 _waiting = threading.local()  # the propensity fit that awaits its outcome fit, in this thread
 
 _USE_STANDALONE = "For one model alone, use dowhy_text.TextClassifier or TextRegressor."
-
-
-def as_frame(values: Any) -> pd.DataFrame:
-    """Columns by position, as EconML hands them over."""
-    array = np.asarray(values, object)
-    if array.ndim != 2:
-        raise ValueError('Pass the confounders in two dimensions: df[["note"]], not df["note"].')
-    return pd.DataFrame(array, dtype=object)
 
 
 class _Nuisance(BaseEstimator, SingleModelSelector):
@@ -149,7 +148,7 @@ class OutcomeModel(_Nuisance):
                 f"same call of nuisance_models(), in the same thread. {_USE_STANDALONE}"
             )
         partner, frame, treatment = waiting
-        given, width = np.asarray(X, object), frame.shape[1]
+        given, width = as_array(X), frame.shape[1]
         one_hot = treatment.to_numpy()[:, None] == partner.classes_[1:]
         self.takes_treatment_ = given.shape[1] != width
         if not as_frame(given[:, :width]).equals(frame) or (
@@ -199,9 +198,10 @@ class OutcomeModel(_Nuisance):
         design = design_for_learner(partner.is_continuous_)
         outcome = aligned(np.asarray(y), frame, "Y")
         groups = None if groups is None else aligned(np.asarray(groups), frame, "groups")
-        study = read_study(design, self.method, frame, treatment, outcome, groups, weights)
+        frame, method = with_names(frame), with_chances_by_position(self.method)
+        study = read_study(design, method, frame, treatment, outcome, groups, weights)
         sample = study.sample
-        self.method_ = self.method.prepare(design.for_screening(sample), None, True)
+        self.method_ = method.prepare(design.for_screening(sample), None, True)
         self.outcome_values_ = np.unique(sample.y) if sample.outcome.binary else None
         # By these, `explain` knows the data again.
         self.fingerprint_, self.weights_ = fingerprint(sample), sample.weights
@@ -222,6 +222,7 @@ class OutcomeModel(_Nuisance):
         check_folds(split, len(study.sample))
         fit = CrossFit(study, self.method_, fit_splits(self.method_, study, {0: split}))
         order = _order(study, partner)
+        check_known_propensity(fit)
         check_identified(fit, order[0])
 
         fitting = caller_variables("econml._ortho_learner", "_fit_nuisances")
@@ -238,7 +239,7 @@ class OutcomeModel(_Nuisance):
         self.joints_ = Loan(joints, lender)
 
     def _expected(self, X: Any, for_final_stage: bool) -> Array:
-        joint, values = self._joint, np.asarray(X, object)
+        joint, values = self._joint, as_array(X)
         if not self.takes_treatment_:
             served = joint.predict(as_frame(values))
             if for_final_stage and served.targeted is not None:
@@ -297,7 +298,7 @@ def _joint(study: Study, partner: PropensityModel, trained: Trained) -> Joint:
         without_rare_findings(trained, study.corpus),
         _order(study, partner),
         study.sample.shares,
-        study.confounders.shape[1],
+        study.confounders.columns,
         study.design,
         study.arms.levels,
     )
@@ -305,7 +306,7 @@ def _joint(study: Study, partner: PropensityModel, trained: Trained) -> Joint:
 
 def _fold_digest(frame: pd.DataFrame, treatment: pd.Series, y: Any) -> str:
     outcome = outcome_numbers(pd.Series(np.ravel(y), name="Y"), check_codes=False)
-    return digest_of(frame.assign(T=treatment.to_numpy(), Y=outcome))
+    return digest_of(frame) + digest_of(pd.DataFrame({"T": treatment.to_numpy(), "Y": outcome}))
 
 
 def fingerprint(sample: Sample) -> str:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from itertools import compress
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from dowhy_text.estimation.nuisances import Trained
@@ -47,7 +48,15 @@ def without_rare_findings(trained: Trained, corpus: Corpus | None) -> Trained:
     return replace(trained, choices=choices)
 
 
+def _hashable(cell: object) -> object:
+    is_vector = isinstance(cell, (list, tuple, np.ndarray))
+    return hashlib.sha256(np.asarray(cell).tobytes()).hexdigest() if is_vector else cell
+
+
 def digest_of(frame: pd.DataFrame) -> str:
     """EconML does not say which rows it passes, so they are recognised by their content."""
-    hashes = pd.util.hash_pandas_object(frame, index=False)
+    try:
+        hashes = pd.util.hash_pandas_object(frame, index=False)
+    except TypeError:  # some cells are vectors
+        hashes = pd.util.hash_pandas_object(frame.map(_hashable), index=False)
     return hashlib.sha256(hashes.to_numpy().tobytes()).hexdigest()
