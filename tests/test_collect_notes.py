@@ -145,3 +145,34 @@ def test_errors_name_the_column_and_the_cure(notes, subjects, options, message):
     subjects = pd.DataFrame({"id": [1, 2], "index_date": "2021-02-01"}).assign(**subjects)
     with pytest.raises(ValueError, match=message):
         collect_notes(notes, subjects, **options)
+
+
+def two_notes(dates, index_date="2021-03-10"):
+    notes = pd.DataFrame({"id": 1, "date": dates, "text": ["frail", "discharged"]})
+    return collect_notes(notes, pd.DataFrame({"id": [1], "index_date": [index_date]}))
+
+
+@pytest.mark.parametrize(
+    "unknown", ["1900-01-01", "1899-12-30 14:05", "1970-01-01", "1753-01-01", "1021-03-01"]
+)
+def test_a_date_that_cannot_be_true_is_no_date(unknown):
+    with pytest.warns(UserWarning, match=r"1 \(no date\)"):
+        assert two_notes(["2021-03-01", unknown]).text.item() == "frail"
+
+
+def test_excels_day_numbers_are_refused_until_they_are_converted_as_the_error_says():
+    numbers = [44256, 44280]
+    for dates in (numbers, pd.to_datetime(numbers), pd.to_datetime(numbers, unit="s")):
+        with pytest.raises(ValueError, match=r"'date'.*origin=.1899-12-30"):
+            two_notes(dates)
+    assert two_notes(pd.to_datetime(numbers, unit="D", origin="1899-12-30")).text.item() == "frail"
+
+
+@pytest.mark.parametrize("index_date", ["9999-12-31", "2099-12-31", "1900-01-01"])
+def test_an_index_date_that_cannot_be_true_is_refused(index_date):
+    with pytest.raises(ValueError, match=f"'index_date' has 1 dates, such as {index_date}"):
+        two_notes(["2021-03-01", "2021-03-25"], pd.Timestamp(index_date))
+
+
+def test_dates_that_were_all_shifted_for_privacy_are_true():
+    assert two_notes(["2181-03-01", "2181-03-25"], "2181-03-10").text.item() == "frail"

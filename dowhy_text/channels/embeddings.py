@@ -73,7 +73,7 @@ def _fit_embeddings(vectors: Vectors, corpus: Corpus | None) -> Embeddings:
         return presence(tally(groups, clusters, (groups.max() + 1, count))).sum(axis=0) == 1
 
     landmarks = find_landmarks(vectors.every[chosen], np.ones(len(chosen)), of_one_group)
-    channel = Embeddings(corpus and topics_of(corpus), landmarks, unset, unset)
+    channel = Embeddings(None if corpus is None else topics_of(corpus), landmarks, unset, unset)
     blocks = channel.blocks(vectors, corpus, chosen)
     centre, rotation = joint_rotation(blocks, landmarks)
     return replace(channel, centre=centre, rotation=rotation)

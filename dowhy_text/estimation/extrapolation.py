@@ -99,7 +99,6 @@ def extrapolate(sample: Sample, predictions: Predictions) -> Extrapolation | Non
         trends=to_arms @ [slope.extrapolation for slope in slopes],
         errors=(to_arms * [slope.extra_sd for slope in slopes]).T,
         row_scale=row_scale_of(sample, predictions),
-        calls_for_reading=likeness.read_features is None
-        and sample.covariates.corpus is not None
+        calls_for_reading=likeness.meaning is None
         and any(each.is_worth_reading() for each in by_axis),
     )

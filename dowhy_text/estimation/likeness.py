@@ -23,7 +23,9 @@ MAX_REPEATED = 10  # rows in a unit that may be one case; a larger one is a clus
 # Half of a kernel is broad: the topics, or what the encoder read. The other half is the words
 # themselves, with function words and pairs counting for a little more than content words alone.
 BROAD, PHRASES, CONTENT = 0.5, 0.33, 0.17
-FINE_GAMMA, FINE_FEATURES = 1.0, 2048
+# Without words, a Gaussian kernel on the user's vectors is the fine half. At the narrower width,
+# unrelated documents are as little alike (0.02) as they are in wording.
+WIDE_GAMMA, NARROW_GAMMA, GAUSSIAN_FEATURES = 1.0, 2.0, 2048
 
 
 def independent_rows(sample: Sample, most: int = MAX_ROWS) -> Array:
@@ -47,24 +49,30 @@ def _alike(vectors: Array, rows: Array) -> list[Array]:
     return [block for part in parts for block in _alike(vectors, part)]
 
 
+def _gaussian(vectors: Array, gamma: float) -> Array:
+    sampler = RBFSampler(gamma=gamma, n_components=GAUSSIAN_FEATURES, random_state=0)
+    return sampler.fit_transform(vectors) * np.float32(np.sqrt(1 - BROAD))
+
+
 @dataclass(frozen=True)
 class Likeness:
     """Features of some rows, each set scaled to its share of a kernel."""
 
     topic_features: Array
     word_features: Array | Sparse
-    read_features: Array | None  # if the encoder was run
+    meaning: Kernel | None  # if the encoder was run, or the user gave vectors
     unique_share: float  # of the rows: no other has their text
+    users_vectors: Kernel | None = None
+    has_words: bool = True
 
     @classmethod
     def of(cls, covariates: Covariates, vectors: Array | None = None) -> Likeness:
         """`vectors` holds what the encoder's selector read of each row."""
         corpus, documents = covariates.corpus, covariates.documents
-        if vectors is None or not vectors.size:
-            vectors = None if covariates.vectors is None else covariates.vectors.values
+        given = None if covariates.vectors is None else covariates.vectors.values
         if corpus is None:
-            assert vectors is not None
-            return cls._of_vectors(vectors)
+            assert given is not None
+            return cls._of_vectors(given)
         content, topics = (view[documents] for view in topics_of(corpus).view(corpus))
         topics *= np.float32(np.sqrt(BROAD / (topics.var(axis=0).sum() + 1e-9)))
 
@@ -77,18 +85,28 @@ class Likeness:
         parts = [phrases * np.float32(np.sqrt(PHRASES)), content * np.float32(np.sqrt(CONTENT))]
         words = sparse.hstack(parts, format="csr")
 
-        if vectors is not None:
-            vectors = unit_rows(vectors.astype(np.float32))
-            vectors = unit_rows(vectors - vectors.mean(axis=0)) * np.float32(np.sqrt(BROAD))
-        return cls(topics, words, vectors, float(np.mean(np.bincount(documents)[documents] == 1)))
+        meaning: Kernel | None = None
+        if (read := vectors if vectors is not None and vectors.size else given) is not None:
+            read = unit_rows(read.astype(np.float32))
+            meaning = [unit_rows(read - read.mean(axis=0)) * np.float32(np.sqrt(BROAD)), words]
+        unique_share = float(np.mean(np.bincount(documents)[documents] == 1))
+        alone = None if given is None else given * np.float32(np.sqrt(BROAD))
+        return cls(topics, words, meaning, unique_share, None if alone is None else [alone])
 
     @classmethod
     def _of_vectors(cls, vectors: Array) -> Likeness:
-        """Without words, a narrow Gaussian kernel on the vectors is the fine half."""
-        sampler = RBFSampler(gamma=FINE_GAMMA, n_components=FINE_FEATURES, random_state=0)
-        fine = sampler.fit_transform(vectors) * np.float32(np.sqrt(1 - BROAD))
-        broad = vectors * np.float32(np.sqrt(BROAD))
-        return cls(broad, fine, None, float(np.mean(~pd.Index(vectors[:, 0]).duplicated(False))))
+        """They are on their main axes. The first few hold mostly the subject, so for meaning all
+        are brought halfway to one spread."""
+        even = unit_rows((vectors - vectors.mean(axis=0)) / np.sqrt(vectors.std(axis=0) + 1e-6))
+        broad = np.float32(np.sqrt(BROAD))
+        return cls(
+            topic_features=broad * vectors,
+            word_features=_gaussian(vectors, WIDE_GAMMA),
+            meaning=[broad * even, _gaussian(even, NARROW_GAMMA)],
+            unique_share=float(np.mean(~pd.Index(vectors[:, 0]).duplicated(keep=False))),
+            users_vectors=[broad * vectors],
+            has_words=False,
+        )
 
     @cached_property
     def blocks(self) -> list[Array]:
@@ -108,7 +126,3 @@ class Likeness:
     @property
     def wording(self) -> Kernel:
         return [self.topic_features, self.word_features]
-
-    @property
-    def meaning(self) -> Kernel | None:
-        return None if self.read_features is None else [self.read_features, self.word_features]

@@ -85,13 +85,22 @@ class TextConfounding:
         extra_sd = stretch * np.hypot(slope.extra_sd, unchecked * UNCHECKED * slope.extrapolation)
         return replace(slope, extrapolation=stretch * slope.extrapolation, extra_sd=float(extra_sd))
 
+    def _by_meaning(self, by_meaning: SlopePosterior, by_wording: SlopePosterior) -> SlopePosterior:
+        nats = by_meaning.treatment_evidence - by_wording.treatment_evidence
+        chance = expit(nats / CLEAR_NATS) if self.likeness.has_words else 1.0
+        hinted = self._stretched(by_meaning, chance)
+        # The user's vectors may hold the confounder itself, and then nothing else fits better.
+        if (by_vectors := self._posterior(self.likeness.users_vectors)) is None:
+            return hinted
+        suffice = expit(by_vectors.evidence - max(by_meaning.evidence, by_wording.evidence))
+        return _mixture(hinted, self._stretched(by_vectors, chance_of_meaning=0), float(suffice))
+
     def slope(self) -> SlopePosterior | None:
         """Of the outcome on the treatment, between identical documents. None if all are alike."""
         if (by_wording := self.by_wording) is None:
             return None
         if (by_meaning := self._posterior(self.likeness.meaning)) is not None:
-            nats = by_meaning.treatment_evidence - by_wording.treatment_evidence
-            return self._stretched(by_meaning, expit(nats / CLEAR_NATS))
+            return self._by_meaning(by_meaning, by_wording)
         unread = self._stretched(by_wording, MEANING_IF_UNREAD)
         if self.by_topics is None:
             return unread

@@ -44,6 +44,11 @@ _LIKE_A_DATE = r"\d\d?\W+(?:de )?[^\W\d]{3,}\W+(?:de )?\d{2,4}|\d{4}年.*"
 # Styles that the values of one column settle, and that later rows must be read in too.
 DAY_FIRST, MONTH_FIRST, EIGHT_DIGITS = "day first", "month first", "yyyymmdd"
 
+FROM_NUMBERS = (
+    'Numbers need their unit and origin: unit="D", origin="1899-12-30" for Excel\'s, and unit="s" '
+    "for Unix time. Without those they all become 1970."
+)
+
 
 @dataclass(frozen=True)
 class Cells:
@@ -64,7 +69,7 @@ def refuse_containers(column: pd.Series) -> None:
 
 
 def _days(dates: pd.Series) -> Array:
-    start = pd.Timestamp(0, tz=dates.dt.tz and "UTC")
+    start = pd.Timestamp(0, unit="s", tz=dates.dt.tz and "UTC")  # nanoseconds span few centuries
     return ((dates - start) / pd.Timedelta(days=1)).to_numpy(float, na_value=np.nan)
 
 
@@ -216,7 +221,7 @@ def read_dates(column: pd.Series) -> tuple[Array, Array]:
     if by_month or cells is None or cells.local is None:
         raise ValueError(
             f"Column {column.name!r} must hold dates, each with its day, but some values do not. "
-            "Convert it with pd.to_datetime."
+            f"Convert it with pd.to_datetime. {FROM_NUMBERS}"
         )
     return cells.numbers, cells.local
 

@@ -13,6 +13,11 @@ from dowhy_text.inputs.cells import has_zone, read_dates
 
 DAY = 86_400_000.0  # all times here are whole milliseconds, held as floats so that gaps are NaN
 TICK = 2.0  # rounding can put two copies of one instant a millisecond apart
+# Day zero of .NET, SQL Server, MUMPS, VMS, Excel, SAS and Unix, which exports write for "unknown".
+ORIGINS = [
+    "0001-01-01", "1753-01-01", "1840-12-31", "1858-11-17", "1899-12-30", "1899-12-31",
+    "1900-01-01", "1904-01-01", "1960-01-01", "1969-12-31", "1970-01-01",
+]  # fmt: skip
 
 Zone = str | tzinfo | None
 
@@ -29,6 +34,11 @@ class Moments:
     def whole_day(self) -> Array:
         """A date without a time cannot be told from midnight, so midnight means the whole day."""
         return self.wall % DAY == 0
+
+    @property
+    def is_unknown(self) -> Array:
+        origins = np.array(ORIGINS, "datetime64[D]").astype(float)
+        return np.isnan(self.start) | np.isin(np.floor(self.wall / DAY), origins)
 
     def take(self, rows: Array) -> Moments:
         return Moments(self.start[rows], self.end[rows], self.wall[rows])

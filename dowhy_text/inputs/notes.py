@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from dowhy_text.arrays import Array
-from dowhy_text.inputs.cells import refuse_containers
+from dowhy_text.inputs.cells import FROM_NUMBERS, refuse_containers
 from dowhy_text.inputs.documents import documents_of
 from dowhy_text.inputs.moments import DAY, Moments, Zone, read_moments
 from dowhy_text.inputs.subjects import documents_by_subject
@@ -21,6 +21,8 @@ from dowhy_text.options import suggestion
 
 # The reasons for leaving a note out that come from the data's faults, and not the study's design.
 NO_SUBJECT, NO_DATE, UNSURE = "no such subject", "no date", "perhaps not before the index time"
+LIFETIME = 100 * 365.25 * DAY
+LONGEST_SILENCE = 25 * 365.25 * DAY  # between the last of all the notes and anyone's index date
 
 
 def _column(frame: pd.DataFrame, role: str, option: str, name: Hashable) -> pd.Series:
@@ -89,6 +91,28 @@ def _window(lookback: float | str | timedelta | None) -> float:
     return float(np.round(days * DAY))
 
 
+def _refuse_impossible(
+    written: Moments, index: Moments, date: Hashable, index_date: Hashable
+) -> None:
+    """Notes that all seem early, or an index date that seems late, would let in every note."""
+    refuse_gaps(index_date, "index date", np.isnan(index.start))
+    dated = written.start[~written.is_unknown]
+    if not len(dated) and not np.isnan(written.start).all():
+        raise ValueError(
+            f"Every date in {date!r} is one that software writes for an unknown day, such as "
+            f"1970-01-01. Convert the column again. {FROM_NUMBERS}"
+        )
+    # All but the last hundredth, as some notes may have the same impossible date.
+    latest = np.quantile(dated, 0.99, method="higher") if len(dated) else np.inf
+    if (wrong := index.is_unknown | (index.start > latest + LONGEST_SILENCE)).any():
+        day = np.datetime64(int(index.wall[wrong][0] // DAY), "D")
+        raise ValueError(
+            f"Column {index_date!r} has {wrong.sum():,} dates, such as {day}, that stand for an "
+            f"unknown day or come decades after the notes' {date!r}. Give each subject a real "
+            f"index date, the untreated too, and check how both were converted. {FROM_NUMBERS}"
+        )
+
+
 def _untimely(notes: Moments, index: Moments, window: float) -> dict[str, Array]:
     """By reason, the notes to leave out, each beside its own subject's index time."""
     # An offset alone does not say how long its day is, so the calendar must agree as well.
@@ -96,7 +120,7 @@ def _untimely(notes: Moments, index: Moments, window: float) -> dict[str, Array]
     certainly_late = notes.start >= np.where(index.whole_day, index.end, index.start)
     opening = index.start - window
     return {
-        NO_DATE: np.isnan(notes.start),
+        NO_DATE: notes.is_unknown | (notes.start < index.start - LIFETIME),
         "at or after the index time": certainly_late,
         UNSURE: (notes.end > index.start) | same_day,
         "before the look-back window": np.where(
@@ -162,7 +186,7 @@ def collect_notes(
         _column(subjects, "subjects", "index_date", index_date),
     ]
     written, index = read_moments(dates, time_zone)
-    refuse_gaps(index_date, "index date", np.isnan(index.start))
+    _refuse_impossible(written, index, date, index_date)
 
     table = pd.DataFrame({"owner": owners, "note": documents_of(notes, [text])})
     table = table.astype({"note": object})

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import sparse
 from scipy.linalg import orth
+from sklearn.metrics.pairwise import linear_kernel
 
 from dowhy_text.arrays import Array, Sparse
 from dowhy_text.stats.regression import beyond
@@ -108,8 +108,9 @@ def predicted_labels(features: Sequence[Array | Sparse], labels: Array, folds: A
     """
     rows = np.flatnonzero(~np.isnan(labels[:, 0]))
     rows = np.random.default_rng(0).permutation(rows)[:MAX_TRAINING_ROWS]
-    products = (part[rows] @ part[rows].T for part in features)
-    kernel = np.sum([k.toarray() if sparse.issparse(k) else k for k in products], 0, dtype=float)
+    kernel = np.sum(
+        [linear_kernel(part[rows]) for part in features if part.shape[1]], axis=0
+    ).astype(float)
     targets = labels[rows] - (mean := labels[rows].mean(axis=0))
     penalties, predicted = _best_penalties(kernel, targets), np.tile(mean, (len(labels), 1))
     for fold in np.unique(folds):
