@@ -39,7 +39,8 @@ def _as_given() -> list[Any]:
 def with_names(frame: pd.DataFrame) -> pd.DataFrame:
     """A column that had no name of its own keeps its position for one."""
     names = [name for part in _as_given() for name in pd.DataFrame(part, copy=False).columns]
-    if len(names) != frame.shape[1]:
+    # DoWhy's own route one-hots the text, so there the names would be whole documents.
+    if len(names) != frame.shape[1] or caller_variables("dowhy.causal_estimators.econml", "fit"):
         return frame
     is_own = ~pd.Index(names, object).duplicated(keep=False)
     named = [n if isinstance(n, str) and is_own[place] else place for place, n in enumerate(names)]
