@@ -126,7 +126,8 @@ def trial_false_alarms():
     """Rejections at the 5% level, among the random studies that are trials."""
     studies = (draw_study(seed) for seed in count(FIRST_SEED))
     randomised = islice((study for study in studies if study.facts["design"] == "trial"), 60)
-    refuted = [hosts.Analysis(s.frame, s.confounders).refute().audit.refuted for s in randomised]
+    analyses = (hosts.Analysis(s.frame, s.confounders) for s in randomised)
+    refuted = [a.refute().audit.refuted for a in analyses if not np.isnan(a.estimate.value)]
     print(f"false alarms in trials: {sum(refuted)} of {len(refuted)}")
 
 
