@@ -136,7 +136,7 @@ def trials(seeds, wanted, options):
         rows.append(judge(study, found.value, error) | widths)
     results = pd.DataFrame(rows).assign(seconds=np.nan)
     print(summarise(results).dropna().round(3).to_string())
-    print("width", results[[*widths]].apply(gmean).round(3).to_dict())
+    print("width", results.dropna(subset="error")[[*widths]].apply(gmean).round(3).to_dict())
 
 
 def main():
