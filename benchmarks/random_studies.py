@@ -89,9 +89,8 @@ SOURCES = {
 
 # Nothing was tuned on random studies of these.
 OTHER_SOURCES = {
-    "reviews": Source(
-        lambda: corpus("reviews", 4000).fillna({"text": ""}), ("rating",), False, "rating"
-    ),
+    # Its only label is its rating. As a real outcome too, that would leave the oracle no error.
+    "reviews": Source(lambda: corpus("reviews", 4000).fillna({"text": ""}), ("rating",), False),
     "abstracts": Source(lambda: corpus("abstracts", 4000), ("label",), False),
     "german": Source(lambda: corpus("german_news", 1028), ("label",), True),
 }
