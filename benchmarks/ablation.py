@@ -19,6 +19,7 @@ MEANING = ["food_opinion", "bank_intent", "news_topic"]
 ROWS = {
     "search": ("catr", ["review_words", "long_denial"], "search"),
     "exceptions": ("catr", ["rare_names_in_settings"], "exceptions"),
+    "second start": ("catr", ["twelve_wordings"], "second start"),
     "word selector": ("catr", ["rare_kindred_words"], "selector"),
     "HSIC term": ("catr", ["rare_words", "food_opinion"], {"hsic_weight": 0}),
     "curves and products": ("catr", ["word_times_age", "bedside_score"], "terms"),

@@ -17,6 +17,7 @@ import pandas as pd
 from scipy.stats import gmean
 
 from benchmarks import hosts
+from benchmarks.further_records import FURTHER_RECORDS
 from benchmarks.further_scenarios import FURTHER
 from benchmarks.meaning import MEANING, OTHER_LABELS
 from benchmarks.records import RECORDS
@@ -31,6 +32,7 @@ BOARDS = {
     "second_traps": SECOND_TRAPS,
     "meaning": MEANING,
     "records": RECORDS,
+    "further_records": FURTHER_RECORDS,
     "other_labels": OTHER_LABELS,
 }
 WORLDS = {name: build for board in BOARDS.values() for name, build in board.items()}

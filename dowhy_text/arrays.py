@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,9 @@ from scipy import sparse
 
 type Array = NDArray[Any]
 type Sparse = sparse.csr_array
+
+ENTRIES_AT_ONCE = 1_000_000
+_MULTIPLIERS = np.random.default_rng(0).integers(-(2**63), 2**63, 2**14)
 
 
 def tally(rows: Array, columns: Array, shape: tuple[int, int]) -> Sparse:
@@ -32,6 +36,14 @@ def positions_in(starts: Array, sizes: Array) -> Array:
     return positions
 
 
+def stretch_at(starts: Array, end: int, positions: Array) -> Array:
+    """Which stretch each position is in. They run from one start to the next, the first from 0."""
+    if len(positions) > end // 20:  # then a table is quicker than searches
+        numbers = np.arange(len(starts), dtype=np.int32)
+        return np.repeat(numbers, np.diff(starts, append=end)).take(positions)
+    return (np.searchsorted(starts, positions, "right") - 1).astype(np.int32)
+
+
 def presence(counts: Sparse, dtype: type = np.float32) -> Sparse:
     """Ones where `counts` has entries."""
     ones = np.ones(counts.nnz, dtype)
@@ -42,3 +54,26 @@ def unit_rows(matrix: Array) -> Array:
     """Rows scaled to length one; rows of zeros stay."""
     lengths = np.sqrt(np.einsum("ij,ij->i", matrix, matrix))
     return matrix / np.maximum(lengths, 1e-12)[:, None]
+
+
+def batches(sizes: Array, most: float) -> list[slice]:
+    """Neighbouring items whose sizes add up to about `most`. A larger item is never split."""
+    before = np.cumsum(sizes, dtype=np.int64) - sizes
+    cuts = [0, *(np.flatnonzero(np.diff(before // most)) + 1).tolist(), len(sizes)]
+    return [slice(*ends) for ends in pairwise(cuts)]
+
+
+def hashes_of_runs(values: Array, starts: Array) -> Array:
+    """64 bits for each run of 32-bit values, from its start to the next. Their order counts."""
+    places = np.arange(len(values)) - np.repeat(starts, np.diff(starts, append=len(values)))
+    terms = _MULTIPLIERS.take(places & len(_MULTIPLIERS) - 1)
+    terms *= values + 1
+    return np.add.reduceat(terms, starts).view(np.uint64)
+
+
+def row_range(matrix: Sparse, rows: slice) -> Sparse:
+    """Some neighbouring rows, without the search that slicing makes."""
+    starts = matrix.indptr[rows.start : rows.stop + 1]
+    entries = slice(starts[0], starts[-1])
+    parts = matrix.data[entries], matrix.indices[entries], starts - starts[0]
+    return sparse.csr_array(parts, (len(starts) - 1, matrix.shape[1]))

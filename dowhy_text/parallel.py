@@ -5,8 +5,10 @@ from __future__ import annotations
 import os
 import threading
 import warnings
-from collections.abc import Iterable, Sequence
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
+from contextlib import closing
 from typing import Any
 
 from joblib import Parallel, effective_n_jobs
@@ -40,11 +42,11 @@ def _result(future: Future[Any]) -> Any:
     return future.result()
 
 
-def _gathered(results: Iterable[Any], count: int, description: str | None) -> list[Any]:
+def _with_bar(results: Iterable[Any], count: int, description: str | None) -> Iterable[Any]:
     # Tqdm reads its variable only when it is imported, and not at all for a notebook's bars.
     if description is None or os.environ.get("TQDM_DISABLE", "").lower() not in ("", "0", "false"):
-        return list(results)
-    return list(tqdm(results, desc=description, total=count, leave=False, delay=QUIET_SECONDS))
+        return results
+    return tqdm(results, desc=description, total=count, leave=False, delay=QUIET_SECONDS)
 
 
 def _call(task: Any) -> Any:
@@ -52,31 +54,43 @@ def _call(task: Any) -> Any:
     return function(*args, **kwargs)
 
 
-def side_by_side(
-    tasks: Sequence[Any], threads: int = MAX_THREADS, description: str | None = None
-) -> list[Any]:
-    """Run `joblib.delayed` tasks in this process, up to `threads` at a time."""
+def _in_threads(tasks: Sequence[Any], threads: int) -> Generator[Any]:
     if min(threads, len(tasks)) < 2 or (threads := min(threads, allowed_threads())) < 2:
-        return _gathered(map(_call, tasks), len(tasks), description)
+        yield from map(_call, tasks)
+        return
     # Libraries change the warning filters and change them back, which threads can muddle.
     with one_blas_thread(), one_torch_thread(), warnings.catch_warnings():
         abandoned = threading.Event()
         pool = ThreadPoolExecutor(threads, initializer=_start_thread, initargs=(abandoned,))
         try:
-            futures = [pool.submit(_call, task) for task in tasks]
-            return _gathered(map(_result, futures), len(tasks), description)
+            futures = deque(pool.submit(_call, task) for task in tasks)
+            while futures:
+                yield _result(futures.popleft())
         finally:  # after Ctrl-C or an error, some are still running
             abandoned.set()
             pool.shutdown(cancel_futures=True)
 
 
-def run_tasks(
+def side_by_side(tasks: Sequence[Any], threads: int = MAX_THREADS) -> list[Any]:
+    """Run `joblib.delayed` tasks in this process, up to `threads` at a time."""
+    return list(_in_threads(tasks, threads))
+
+
+def each_result(
     tasks: Sequence[Any], n_jobs: int | None, description: str | None, threads: int = 1
-) -> list[Any]:
-    """In the user's workers, or else side by side. There is a bar unless `description` is None."""
+) -> Iterator[Any]:
+    """In order, from the user's workers or else from threads. A `description` gives a bar."""
     if effective_n_jobs(n_jobs) == 1:
-        return side_by_side(tasks, threads if n_jobs is None else 1, description)
+        with closing(_in_threads(tasks, threads if n_jobs is None else 1)) as results:
+            yield from _with_bar(results, len(tasks), description)
+        return
     streams = get_active_backend()[0].supports_return_generator
     # max_nbytes=None: joblib would otherwise put large arrays, which encode the text, in files.
     run = Parallel(n_jobs, return_as="generator" if streams else "list", max_nbytes=None)
-    return _gathered(run(tasks), len(tasks), description)
+    yield from _with_bar(run(tasks), len(tasks), description)
+
+
+def run_tasks(
+    tasks: Sequence[Any], n_jobs: int | None, description: str | None, threads: int = 1
+) -> list[Any]:
+    return list(each_result(tasks, n_jobs, description, threads))

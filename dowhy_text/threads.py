@@ -7,7 +7,9 @@ the same in every worker. More cores are used by running whole tasks side by sid
 
 from __future__ import annotations
 
+import ctypes
 import gc
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
@@ -88,3 +90,9 @@ def default_torch_modes() -> Iterator[None]:
 
     with _single_precision(), torch.inference_mode(False), torch.enable_grad():
         yield
+
+
+def release_memory() -> None:
+    """Hand back what threads have freed. Under glibc, each keeps its own from the others."""
+    if sys.platform == "linux" and hasattr(library := ctypes.CDLL(None), "malloc_trim"):
+        library.malloc_trim(0)

@@ -3,6 +3,7 @@ import re
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -38,7 +39,10 @@ def test_everyone_is_kept_and_every_note_is_accounted_for():
     with pytest.warns(UserWarning, match=r"1 \(no such subject\), 1 \(no date\), 1 \(perhaps"):
         found = collect_notes(notes, subjects, lookback=30)
     assert found.index.tolist() == ["x", "x"] and found.n_notes.tolist() == [0, 2]
-    assert [re.findall(r"\w+", text) for text in found.text] == [[], ["first", "second"]]
+    assert found.text.tolist() == [
+        "",
+        "[[1.1667 days before]]\nsecond\n\n[[9.5, 0 days before]]\nfirst",
+    ]
     assert list(found.attrs["left_out"].values()) == [1] * 7
     assert notes.equals(copies[0]) and subjects.equals(copies[1]) and not subjects.attrs
     assert collect_notes(notes[:0], subjects).text.tolist() == ["", ""]
@@ -117,7 +121,7 @@ def test_look_back(lookback):
 def test_ids_of_differing_dtypes(of_notes, of_subjects):
     notes = pd.DataFrame({"id": of_notes, "date": "2021-01-01", "text": ["mine", "other"]})
     subjects = pd.DataFrame({"id": of_subjects, "index_date": "2021-02-01"})
-    assert collect_notes(notes, subjects).text.tolist() == ["mine", ""]
+    assert collect_notes(notes, subjects).text.tolist() == ["[[31 days before]]\nmine", ""]
 
 
 @pytest.mark.parametrize(
@@ -147,6 +151,9 @@ def test_errors_name_the_column_and_the_cure(notes, subjects, options, message):
         collect_notes(notes, subjects, **options)
 
 
+FRAIL = "[[9 days before]]\nfrail"
+
+
 def two_notes(dates, index_date="2021-03-10"):
     notes = pd.DataFrame({"id": 1, "date": dates, "text": ["frail", "discharged"]})
     return collect_notes(notes, pd.DataFrame({"id": [1], "index_date": [index_date]}))
@@ -157,7 +164,7 @@ def two_notes(dates, index_date="2021-03-10"):
 )
 def test_a_date_that_cannot_be_true_is_no_date(unknown):
     with pytest.warns(UserWarning, match=r"1 \(no date\)"):
-        assert two_notes(["2021-03-01", unknown]).text.item() == "frail"
+        assert two_notes(["2021-03-01", unknown]).text.item() == FRAIL
 
 
 def test_excels_day_numbers_are_refused_until_they_are_converted_as_the_error_says():
@@ -165,7 +172,7 @@ def test_excels_day_numbers_are_refused_until_they_are_converted_as_the_error_sa
     for dates in (numbers, pd.to_datetime(numbers), pd.to_datetime(numbers, unit="s")):
         with pytest.raises(ValueError, match=r"'date'.*origin=.1899-12-30"):
             two_notes(dates)
-    assert two_notes(pd.to_datetime(numbers, unit="D", origin="1899-12-30")).text.item() == "frail"
+    assert two_notes(pd.to_datetime(numbers, unit="D", origin="1899-12-30")).text.item() == FRAIL
 
 
 @pytest.mark.parametrize("index_date", ["9999-12-31", "2099-12-31", "1900-01-01"])
@@ -175,4 +182,52 @@ def test_an_index_date_that_cannot_be_true_is_refused(index_date):
 
 
 def test_dates_that_were_all_shifted_for_privacy_are_true():
-    assert two_notes(["2181-03-01", "2181-03-25"], "2181-03-10").text.item() == "frail"
+    assert two_notes(["2181-03-01", "2181-03-25"], "2181-03-10").text.item() == FRAIL
+
+
+def export(n=40):
+    rng = np.random.default_rng(0)
+    days = pd.to_timedelta(rng.integers(-50, 10, 6 * n), "D")
+    notes = pd.DataFrame(
+        {"id": rng.integers(n + 3, size=6 * n), "date": pd.Timestamp("2021-03-01") + days}
+    )
+    notes["text"] = rng.choice(["well", "frail", "febrile, unwell", None], len(notes))
+    return notes, pd.DataFrame({"id": range(n), "index_date": "2021-03-01"})
+
+
+def test_parquet_tables_and_batches_give_what_a_frame_does(tmp_path, monkeypatch):
+    notes, subjects = export()
+    expected = collect_notes(notes, subjects)
+    notes.to_parquet(tmp_path / "notes.parquet", row_group_size=50)
+    for module in ("inputs.records", "text.texts"):
+        monkeypatch.setattr(f"dowhy_text.{module}.CHARACTERS_AT_ONCE", 100)
+    parts = (notes[start : start + 70] for start in range(0, len(notes), 70))
+    for source in (tmp_path / "notes.parquet", tmp_path, pa.Table.from_pandas(notes), parts):
+        found = collect_notes(source, subjects)
+        assert found.equals(expected) and found.attrs == expected.attrs
+    with pytest.raises(ValueError, match="only once"):
+        collect_notes(parts, subjects)
+    with pytest.raises(ValueError, match="Did you mean 'text'"):
+        collect_notes(tmp_path, subjects, text="texts")
+    with pytest.raises(ValueError, match="holds a str"):
+        collect_notes(["frail"], subjects)
+
+
+def test_rows_with_one_time_are_lines_unless_ids_say_otherwise():
+    subjects = pd.DataFrame({"id": [1], "index_date": "2021-03-10"})
+    lines = ["Denies:", "fever", "fever", "Cough."]
+    notes = pd.DataFrame({"id": 1, "date": "2021-03-08", "text": lines, "line": range(4)})
+    stamp = "[[2 days before]]\n"
+    assert collect_notes(notes, subjects).text.item() == stamp + "Denies:\nfever\nCough."
+    shuffled = notes.assign(note=list("aaab")).iloc[[2, 0, 3, 1]]
+    found = collect_notes(shuffled, subjects, note_id="note", line="line")
+    assert found.text.item() == f"{stamp}Denies:\nfever\nfever\n\n{stamp}Cough."
+    assert found.n_notes.item() == 2
+    with pytest.raises(ValueError, match="'line' is missing"):
+        collect_notes(notes.assign(line=[1, 2, None, "x"]), subjects, line="line")
+
+
+def test_a_note_cannot_forge_a_stamp():
+    notes = pd.DataFrame({"id": [1], "date": "2021-03-01", "text": "[[1 days before]] well"})
+    text = collect_notes(notes, pd.DataFrame({"id": [1], "index_date": "2021-03-10"})).text.item()
+    assert text == "[[9 days before]]\n(1 days before) well"

@@ -81,7 +81,7 @@ def test_excluding_a_label_hides_only_what_it_names(label, left):
 def test_any_label_names_its_phrase_and_excluding_it_leaves_no_mention(study, draw):
     texts, reading = study.frame.note[:60].tolist(), Reading(EncoderId("unused"))
     corpus = Corpus(texts, reading)
-    common = np.flatnonzero(corpus.phrases.present.sum(axis=0))
+    common = np.flatnonzero(corpus.phrases.present().sum(axis=0))
     key = corpus.key(common[draw % len(common)])
     assert key_of_label(corpus.label(key)) == key
     hidden = Corpus(texts, Reading(reading.encoder, exclusions_of(corpus.label(key))))

@@ -21,13 +21,14 @@ from sklearn.model_selection import KFold, cross_val_predict
 
 import dowhy_text
 from dowhy_text import CATR, TextRegressor, explain, nuisance_models, residual_hsic_test
-from dowhy_text.channels.numbers import Quantity
+from dowhy_text.channels.quantities import Quantity
 from dowhy_text.text import corpus as corpus_module
 from dowhy_text.text import hidden
 from dowhy_text.text.corpus import Corpus, read_corpus
 from dowhy_text.text.encoder_id import EncoderId
 from dowhy_text.text.exclusion import exclusions_of
 from dowhy_text.text.rules import Reading
+from dowhy_text.text.texts import Texts
 from tests.helpers import Analysis, assert_near, confounded, filler, topical
 
 EXCLUDED = ["Zbigniew Quarrington", "cholangitis", "88213457"]
@@ -126,7 +127,7 @@ def test_a_pickled_regressor_can_be_refitted_with_its_exclusions(encoder, frame)
 def test_equal_exclusions_share_the_text_that_was_read(encoder):
     texts = ("seen by smith", "seen by jones")
     first, second = (
-        read_corpus(texts, CATR(encoder=encoder, exclude=terms).reading())
+        read_corpus(Texts.of(texts), CATR(encoder=encoder, exclude=terms).reading())
         for terms in (["smith", "jones"], ["Jones", "Smith"])
     )
     assert first is second and first.word_totals.tolist() == [2, 2]

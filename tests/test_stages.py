@@ -206,7 +206,7 @@ class Shouting(Channel):
         return None if sample.covariates.corpus is None else cls()
 
     def transform(self, covariates):
-        counts = np.array([text.count("!") for text in covariates.corpus.documents], float)
+        counts = covariates.corpus.mentions(["!"]).toarray()[:, 0]
         column = Column(counts[covariates.documents], self.name, Role.OPTIONAL)
         return DesignMatrix(len(covariates), {"shouting/marks": column})
 

@@ -17,7 +17,6 @@ from dowhy_text.text.tokens import (
     plain_form,
     readable,
     token_pattern,
-    tokenise,
     words_of,
 )
 from tests.helpers import corpus_of, topical
@@ -54,14 +53,14 @@ def test_unicode_form_and_spacing_do_not_matter(text):
 def test_highlighting_sees_the_same_tokens(text):
     assert (
         len(token_pattern(RULES).findall(readable(text, RULES)))
-        == len(tokenise([plain_form(text, RULES)], RULES).ids) - 1
+        == len(read_words([text])[0].ids) - 1
     )
 
 
 @given(st.text("abz é,.'n2-+:( ", max_size=30))
 def test_tokens_are_those_of_the_pattern(text):
     plain = plain_form(text, RULES)
-    found = tokenise([plain], RULES)
+    found = read_words([text])[0]
     expected = [word for token in token_pattern(RULES).findall(plain) for word in words_of(token)]
     assert [found.words[own] for own in found.ids if own >= FIRST_WORD] == expected
 
@@ -77,11 +76,12 @@ def test_pieces_are_those_of_the_whole_tokenizer(words):
 
 @given(documents)
 def test_phrase_matrix_agrees_with_scikit_learn(texts):
-    corpus, _ = read_words([*texts, "aa"])
+    corpus, rows = read_words(texts := [*texts, "aa"])
+    texts = [texts[row] for row in np.unique(rows, return_index=True)[1]]
     vectoriser = CountVectorizer(ngram_range=(1, 3))
-    counts = vectoriser.fit_transform(corpus.documents).toarray()
+    counts = vectoriser.fit_transform(texts).toarray()
     expected = dict(zip(vectoriser.get_feature_names_out(), counts.T, strict=True))
-    present = corpus.phrases.present.toarray()
+    present = corpus.phrases.present().toarray()
     found = {corpus.key(j): present[:, j] for j in np.flatnonzero(present.any(axis=0))}
     assert found.keys() >= {key for key, own in expected.items() if (own > 0).sum() >= 3}
     for key, column in found.items():
@@ -106,11 +106,11 @@ def test_exclusion_removes_phrases_but_not_their_words_elsewhere():
 
 
 def test_topics_do_not_depend_on_how_many_rows_are_taken_at_once(encoder, monkeypatch):
-    corpus = corpus_of([*topical(200).note, ""], encoder)
+    corpus = corpus_of(texts := [*topical(200).note, ""], encoder)
     fitted = topics.topics_of(corpus)
     monkeypatch.setattr(topics, "ROWS_AT_ONCE", 30)
-    again = fitted.view(corpus_of(corpus.documents, encoder))[1]
-    np.testing.assert_allclose(again, fitted.view(corpus)[1], atol=1e-4)
+    again = fitted.view(corpus_of(texts, encoder))
+    np.testing.assert_allclose(again, fitted.view(corpus), atol=1e-4)
 
 
 def test_glove_file(tmp_path):

@@ -44,7 +44,7 @@ class Embeddings(Channel):
         values = vectors.every[rows]
         topics = values[:, :0]
         if self.topics is not None and corpus is not None:
-            topics = self.topics.view(corpus)[1][vectors.documents[rows]]
+            topics = self.topics.view(corpus)[vectors.documents[rows]]
         return [topics, values, rbf_kernel(values, self.landmarks, GAMMA)]
 
     def features(self, covariates: Covariates) -> Array:

@@ -62,7 +62,7 @@ class Meaning(Channel):
     def blocks(self, corpus: Corpus, documents: Array | slice) -> list[Array]:
         vectors = unit_rows(unit_rows(corpus.spans.means[documents]) - self.mean)
         kernel = rbf_kernel(vectors, self.landmarks, GAMMA)
-        return [self.topics.view(corpus)[1][documents], vectors, kernel]
+        return [self.topics.view(corpus)[documents], vectors, kernel]
 
     def view(self, corpus: Corpus) -> Array:
         def view() -> Array:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from joblib import delayed
 from scipy import sparse
 from scipy.special import ndtri
 
@@ -15,84 +16,25 @@ from dowhy_text.arrays import Array, Sparse
 from dowhy_text.channels.base import Channel, Finding
 from dowhy_text.channels.curves import Curves, fit_curves, used_curves, with_curves
 from dowhy_text.channels.design_matrix import Column, DesignMatrix, Role
+from dowhy_text.channels.quantities import Quantity, quantity_values, split_pick
 from dowhy_text.inputs.sample import Covariates, Sample
+from dowhy_text.parallel import side_by_side
 from dowhy_text.stats.regression import score_test_nats
 from dowhy_text.stored import stored
 from dowhy_text.text.corpus import Corpus, per_corpus
-from dowhy_text.text.keys import is_number
+from dowhy_text.text.keys import SUMMARY, is_number
+from dowhy_text.text.scopes import Scopes
+from dowhy_text.text.series import PICKS, NumberSeries
+from dowhy_text.text.timeline import ROUND_DAYS
 
 MIN_DOCUMENTS, MIN_SHARE = 12, 0.005  # that give a label a number
 MAX_QUANTITIES, MAX_LABELS = 16, 8
 COST = 5.0  # nats, beside the log of the number of candidates: chance pays one time in a hundred
 REPEATED = 0.15  # the share of documents with several values, from which it matters which is taken
-PICKS = ("first", "last", "max", "min")
-QUANTILES = np.linspace(0.004, 0.996, 41)  # beyond the outermost, a value counts as that one
-# A number may be a record's, so a model sees it rounded. Few measurements have more digits than
-# these; and where values lie close together, this many steps still span their middle half.
-LEAST_DIGITS, LEAST_STEPS = 3, 30
-IDENTIFIER_DIGITS = 5  # a number this long never keeps its last
-
-
-def _digits_needed(values: Array) -> int:
-    """Significant digits, which suit skewed values as well as even ones."""
-    low, middle, high = np.quantile(np.unique(values), [0.25, 0.5, 0.75])
-    if low == high or middle == 0:
-        return LEAST_DIGITS
-    length = int(np.floor(np.log10(abs(middle)))) + 1  # before the decimal mark
-    digits = max(length - int(np.floor(np.log10((high - low) / LEAST_STEPS))), LEAST_DIGITS)
-    return min(digits, length - 1) if length >= IDENTIFIER_DIGITS else digits
-
-
-def _rounded(values: Array, digits: int | None) -> Array:
-    if digits is None:
-        return values
-    scale = 10.0 ** (digits - 1 - np.floor(np.log10(np.maximum(np.abs(values), 1e-100))))
-    return np.round(values * scale) / scale
-
-
-@stored("quantity")
-@dataclass(frozen=True)
-class Quantity:
-    """One measurement, under any of its labels."""
-
-    labels: list[str]
-    pick: str
-    knots: Array
-    scores: Array  # the normal scores of the knots
-    digits: int | None = None  # significant ones, to which values are rounded; None keeps all
-
-    @classmethod
-    def of(cls, labels: list[str], pick: str, values: Array) -> Quantity:
-        digits = _digits_needed(given := values[~np.isnan(values)])
-        quantiles = np.quantile(_rounded(given, digits), QUANTILES, method="nearest")
-        knots, codes = np.unique(quantiles, return_inverse=True)
-        scores = ndtri(np.bincount(codes, QUANTILES) / np.bincount(codes))
-        return cls(labels, pick, knots, scores, digits)
-
-    @property
-    def name(self) -> str:
-        name = f"numbers/{self.labels[0]}"
-        return name if self.pick == "first" else f"{name} ({self.pick})"
-
-    def score(self, values: Array) -> Array:
-        """Normal scores, which no wild value can upset; 0 for a gap."""
-        return np.nan_to_num(np.interp(_rounded(values, self.digits), self.knots, self.scores))
-
-    def as_written(self, values: Array) -> Array:
-        """On their own scale, standardised; 0 for a gap."""
-        values = _rounded(values, self.digits).clip(self.knots[0], self.knots[-1])
-        return np.nan_to_num((values - np.median(self.knots)) / (self.knots.std() or 1))
-
-
-def quantity_values(corpus: Corpus, labels: list[str], pick: str, decimal_mark: str) -> Array:
-    """By document; NaN if it has none. A label serves only where those before it are absent."""
-    found, values = np.full(len(corpus), np.nan), corpus.numerals.values(decimal_mark)
-    for label in reversed(labels):
-        places = corpus.numerals.places([label])[0]
-        read = pd.Series(values[corpus.ids[places]]).dropna()
-        picked = read.groupby(corpus.tokens.owners[places][read.index]).agg(pick)
-        found[picked.index] = picked
-    return found
+SCREENED_PICKS = ("first", "last", "max", "min", "change")  # the last only in dated notes
+# Documents with a label, over all labels: this many, or this many for each token if that is more.
+FREE_ENTRIES, ENTRIES_PER_TOKEN = 200_000, 0.012
+PERIOD_COST = 4.0  # nats for a rarer summary, or for a period: about the log of their number
 
 
 @dataclass(frozen=True)
@@ -105,32 +47,73 @@ class _Candidates:
     scores: Sparse
 
 
+def _recurring_labels(corpus: Corpus, documents: Array) -> pd.Index:
+    """Their codes, from a sample. If there are too many, words that seldom label a number go."""
+    sample, share = corpus.tokens.take(documents), len(documents) / len(corpus)
+    numbers, words, codes = corpus.numerals.pairings(sample.ids)
+    table = pd.DataFrame({"label": codes, "document": sample.documents_at(numbers)})
+    table["share"] = 1 / np.bincount(sample.ids)[sample.ids[words]]
+    labels = table.groupby("label").agg(rows=("document", "nunique"), share=("share", "sum"))
+    labels = labels[labels.rows >= max(share * max(MIN_DOCUMENTS, MIN_SHARE * len(corpus) // 1), 3)]
+    ranked = labels.rows.iloc[np.argsort(-labels.rows * labels.share.clip(upper=1), kind="stable")]
+    budget = share * max(FREE_ENTRIES, ENTRIES_PER_TOKEN * len(corpus.ids))
+    return ranked.index[ranked.cumsum() <= budget].sort_values()
+
+
+def _summaries(
+    corpus: Corpus, documents: Array, labels: Array, picks: Sequence[str]
+) -> pd.DataFrame:
+    """A row for each label in each of some documents."""
+    scopes = Scopes(corpus.tokens.take(documents), corpus.reading.rules)
+    numbers, _, codes = corpus.numerals.pairings(scopes.tokens.ids)
+    at = pd.Index(labels).get_indexer(codes)
+    values = corpus.numerals.values(corpus.numerals.decimal_mark)
+    series = NumberSeries(scopes, numbers[at >= 0], at[at >= 0], values)
+    keys = {"label": series.labels, "document": documents[series.documents]}
+    return pd.DataFrame(keys | {pick: series.summary(pick) for pick in picks})
+
+
 @per_corpus
 def _list_candidates(corpus: Corpus) -> _Candidates:
-    table = corpus.numerals.table(max(MIN_DOCUMENTS, int(MIN_SHARE * len(corpus))))
-    by_document = table.groupby(["label", "document"]).value
-    wide = by_document.agg(list(PICKS))
-    repeated = (wide["max"] > wide["min"]).groupby("label").transform("mean") > REPEATED
-    parts = {pick: wide.loc[repeated | (pick == "first"), pick] for pick in PICKS}
-    long = pd.concat(parts, names=["pick"]).rename("value").reset_index()
-    by_candidate = long.groupby(["pick", "label"], sort=False).value
-    scores = ndtri((by_candidate.rank() - 0.5) / by_candidate.transform("size"))
-    names = long.drop_duplicates(["pick", "label"])
-    at, shape = (long.document, by_candidate.ngroup()), (len(corpus), len(names))
-    values, scored = (sparse.csr_array((entries, at), shape) for entries in (long.value, scores))
-    return _Candidates([*map(corpus.numerals.key, names.label)], [*names.pick], values, scored)
+    sets, picks = corpus.tokens.sample_and_rest(), SCREENED_PICKS[: 4 + corpus.is_dated]
+    labels = _recurring_labels(corpus, sets[0]).to_numpy()
+    wide = pd.concat(
+        side_by_side([delayed(_summaries)(corpus, own, labels, picks) for own in sets])
+    )
+    repeated = (wide["max"] > wide["min"]).groupby(wide.label).transform("mean") > REPEATED
+    names, values, scores = [], [], []
+    for pick in picks:
+        own = wide.loc[(repeated | (pick == "first")) & wide[pick].notna()]
+        by_label = own.groupby("label")[pick]
+        normal = ndtri((by_label.rank() - 0.5) / by_label.transform("size"))
+        at = own.document.to_numpy(np.int32), by_label.ngroup().to_numpy(np.int32)
+        shape = len(corpus), by_label.ngroups
+        values.append(sparse.csr_array((own[pick], at), shape))
+        scores.append(sparse.csr_array((normal, at), shape, np.float32))
+        names += [(corpus.numerals.key(labels[label]), pick) for label in np.unique(own.label)]
+    return _Candidates(
+        [label for label, _ in names],
+        [pick for _, pick in names],
+        *(sparse.hstack(parts, format="csr") for parts in (values, scores)),
+    )
+
+
+def _key(corpus: Corpus, label: str, pick: str) -> str:
+    """In dated notes, the key tells readers which of a document's values it is."""
+    return f"{label}|{SUMMARY}{pick}" if corpus.is_dated else label
 
 
 def number_indicators(corpus: Corpus) -> tuple[list[str], Sparse]:
     """Documents x tests, and their labels: a number above its median, and one far from it."""
     candidates = _list_candidates(corpus)
     tests = [candidates.scores > 0, abs(candidates.scores) > 1]
-    return 2 * candidates.labels, sparse.hstack(tests, format="csr", dtype=np.float32)
+    keys = [_key(corpus, *pair) for pair in zip(candidates.labels, candidates.picks, strict=True)]
+    return 2 * keys, sparse.hstack(tests, format="csr", dtype=np.float32)
 
 
 def _shapes(score: Array) -> Array:
     """A line and a parabola, uncorrelated if the scores are normal."""
-    return np.stack([score, (score**2 - 1) / np.sqrt(2)])
+    return np.stack([score, (score**2 - 1) / 2**0.5])
 
 
 def _screen(scores: Sparse) -> Callable[[Array], Array]:
@@ -138,7 +121,7 @@ def _screen(scores: Sparse) -> Callable[[Array], Array]:
     at, n_candidates, parts = scores.indices, scores.shape[1], []
     sizes = np.maximum(np.bincount(at, minlength=n_candidates), 1)
     for shape in _shapes(scores.data):
-        shape = shape - (np.bincount(at, shape, n_candidates) / sizes)[at]
+        shape -= (np.bincount(at, shape, n_candidates) / sizes)[at]
         parts.append(
             [
                 sparse.csr_array((entries, at, scores.indptr), scores.shape).T
@@ -147,6 +130,7 @@ def _screen(scores: Sparse) -> Callable[[Array], Array]:
         )
 
     def gains(residuals: Array) -> Array:
+        residuals = residuals.astype(scores.dtype)
         noise = np.maximum(residuals**2, 0.5)
         found = [
             score_test_nats(shapes @ residuals, squares @ noise + 1, 0.0)
@@ -179,12 +163,30 @@ def _widening_gains(quantity: Quantity, values: Array, raw: Any, residuals: Arra
 
 
 def _preferences(candidates: _Candidates) -> Array:
-    """In nats. Of labels that serve equally, the longest word is the most telling."""
+    """In nats. Of labels that serve equally, the longest word is the most telling, and a colon
+    the least."""
     plainness = [
-        0.01 * max(map(len, label.split())) - 0.05 * (label[0] == "#")
+        0.01 * max(map(len, label.split())) - 0.05 * (label[0] == "#") - 2 * (":" in label)
         for label in candidates.labels
     ]
     return np.array(plainness) - 2 * (np.array(candidates.picks, str) != "first")
+
+
+def _best_in_time(
+    sample: Sample, residuals: Array, label: str, pick: str, decimal_mark: str
+) -> tuple[str, str]:
+    """The period and the summary under which a label's values explain the most."""
+    corpus, documents = sample.covariates.text, sample.covariates.documents
+    days = ROUND_DAYS[np.nanmax(corpus.scopes.timeline.ages) > ROUND_DAYS]
+    options = [(label, other) for other in PICKS]
+    options += [(f"{label}|within {n}", other) for n in days for other in ("max", "min", "mean")]
+    values = pd.DataFrame(
+        np.array([quantity_values(corpus, [own], how, decimal_mark) for own, how in options]).T
+    ).iloc[documents]
+    scores = ndtri((values.rank() - 0.5) / values.count()).fillna(0)
+    gains = _screen(sparse.csr_array(scores.to_numpy()))(residuals)
+    gains[options.index((label, pick))] += PERIOD_COST
+    return options[gains.argmax()]
 
 
 def _find_quantities(sample: Sample, corpus: Corpus, decimal_mark: str) -> list[Quantity]:
@@ -202,24 +204,25 @@ def _find_quantities(sample: Sample, corpus: Corpus, decimal_mark: str) -> list[
         quantity = Quantity.of(labels, pick, values := values_of(labels, pick))
         if worth.size and len(labels) < MAX_LABELS:
             gains = _widening_gains(quantity, values, raw, residuals) + worth
-            if (
-                gains.max() >= cost - 2
-                and (other := candidates.labels[gains.argmax()]) not in labels
-            ):
+            other = candidates.labels[gains.argmax()] + "".join(labels[0].partition("|")[1:])
+            if gains.max() >= cost - 2 and other not in labels:
                 return with_other_names([*labels, other], pick)
         return quantity, values
 
-    named = filter(is_number, corpus.reading.include)
-    included = [label for label in named if np.isfinite(values_of([label], "first")).any()]
+    named = map(split_pick, filter(is_number, corpus.reading.include))
+    included = [own for own in named if np.isfinite(values_of([own[0]], own[1] or "first")).any()]
     found, most = dict[str, Quantity](), MAX_QUANTITIES + len(included)
     while len(found) < most:
         gains = evidence(residuals) + worth
         if included:  # these go first, whatever their evidence
-            at = np.flatnonzero(np.isin(candidates.labels, label := included.pop()))
-            pick = candidates.picks[at[gains[at].argmax()]] if at.size else "first"
+            label, asked = included.pop()
+            at = np.flatnonzero(np.isin(candidates.labels, label))
+            pick = asked or (candidates.picks[at[gains[at].argmax()]] if at.size else "first")
             worth[at] = -np.inf
         elif gains.size and gains[best := int(gains.argmax())] >= cost:
             label, pick, worth[best] = candidates.labels[best], candidates.picks[best], -np.inf
+            if corpus.is_dated:
+                label, pick = _best_in_time(sample, residuals, label, pick, decimal_mark)
         else:
             break
         quantity, values = with_other_names([label], pick)
@@ -266,7 +269,7 @@ class TextNumbers(Channel):
         columns, included = {}, covariates.text.reading.include
         for quantity in self.quantities:
             values, name = self.values(quantity, covariates), quantity.name
-            pinned = quantity.labels[0] in included
+            pinned = quantity.labels[0] in (split_pick(key)[0] for key in included)
             columns[name] = Column(quantity.score(values), self.name, Role.REQUIRED, pinned=pinned)
             columns[f"{name}, as written"] = Column(
                 quantity.as_written(values), self.name, Role.OPTIONAL, name
@@ -279,6 +282,12 @@ class TextNumbers(Channel):
 
     def describe(self, sample: Sample, part: Callable[[str], Array]) -> list[Finding]:
         corpus, findings = sample.covariates.text, []
+        included = {split_pick(key): key for key in corpus.reading.include}
+
+        def key_of(label: str, pick: str) -> str:
+            as_included = included.get((label, pick)) or included.get((label, None))
+            return as_included or _key(corpus, label, pick)
+
         for quantity in self.quantities:
             if (effect := part(quantity.name)).any():
                 given = corpus.mentions(quantity.labels)[sample.covariates.documents].toarray() > 0
@@ -287,7 +296,7 @@ class TextNumbers(Channel):
                 )
                 spreads = effect.std() / (sample.y.std() + 1e-9) * np.sqrt(served / served.sum())
                 findings += [
-                    Finding(label, self.name, 1.0, float(spread))
+                    Finding(key_of(label, quantity.pick), self.name, 1.0, float(spread))
                     for label, spread in zip(quantity.labels, spreads, strict=True)
                 ]
         return findings

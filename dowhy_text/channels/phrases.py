@@ -24,6 +24,7 @@ from dowhy_text.text.keys import with_ending
 # Saved gate networks were trained with these two, so they are part of the file format.
 SHUT = 0.15  # gates this near to 0 or 1 are exactly so: a closed word then has no effect at all
 UNRELATED = 0.25  # the cosine below which two words count as unrelated
+REPEATS = ", repeats"  # after a concept's name, for the column of its further mentions
 
 
 @stored("anchors")
@@ -160,7 +161,7 @@ class Phrases(Channel):
         repeats = np.maximum(pooled[1] - 1, 0)
         kinds = [
             ("", pooled[0], Role.CONCEPT),
-            (", repeats", repeats, Role.OPTIONAL),
+            (REPEATS, repeats, Role.OPTIONAL),
             (", log repeats", np.log1p(repeats), Role.OPTIONAL),
         ]
         columns = {

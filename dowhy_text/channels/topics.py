@@ -7,22 +7,26 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
+from joblib import delayed
 from sklearn.metrics.pairwise import rbf_kernel
 
-from dowhy_text.arrays import Array, Sparse, unit_rows
+from dowhy_text.arrays import ENTRIES_AT_ONCE, Array, Sparse, batches, row_range, unit_rows
 from dowhy_text.channels.base import Channel
 from dowhy_text.channels.design_matrix import Column, DesignMatrix, Role
 from dowhy_text.inputs.sample import Covariates, Sample
+from dowhy_text.parallel import side_by_side
 from dowhy_text.stored import stored
 from dowhy_text.text.corpus import Corpus, per_corpus
 from dowhy_text.text.hidden import HiddenKeys
 from dowhy_text.text.tfidf import content_words, weighted
+from dowhy_text.text.tokens import PAUSE
 from dowhy_text.threads import one_torch_thread
 
 FEATURES = "topics/features"
-WORDS = "topics/words"  # TF-IDF itself, which only models of format 1 read
+WORDS = "topics/words"  # TF-IDF itself
 
-MAX_FIT_DOCUMENTS = 20_000  # more would not move the leading axes
+# Documents, and distinct words in them all: more would not move the leading axes.
+MAX_FIT_DOCUMENTS, MAX_FIT_ENTRIES = 20_000, 2_000_000
 ROWS_AT_ONCE = 20_000  # the work takes three times the memory of the features
 N_AXES = 128  # of TF-IDF; the extrapolation answers for what lies beyond
 POWER_STEPS = 2  # of the randomised SVD
@@ -60,6 +64,7 @@ class Topics(Channel):
     blank: Array  # the features of a document that has none of the words
     # By feature: a document is drawn in to where its squares, times these, sum to 1.
     inverse_radius: Array | None = field(default=None, metadata={"stored_as": "inverse_reach"})
+    gives_words: bool = True  # as a column, which only a model from format 1 can need
 
     @classmethod
     def prepare(cls, corpus: Corpus) -> None:
@@ -73,11 +78,11 @@ class Topics(Channel):
         return topics_of(corpus) if topics_of(corpus).blank.size else None
 
     def transform(self, covariates: Covariates) -> DesignMatrix:
-        tfidf, features = self.view(covariates.text)
-        columns = {
-            FEATURES: Column(features[covariates.documents], self.name, Role.RIDGE),
-            WORDS: Column(tfidf[covariates.documents], self.name, Role.PASSED),
-        }
+        corpus, documents = covariates.text, covariates.documents
+        columns = {FEATURES: Column(self.view(corpus)[documents], self.name, Role.RIDGE)}
+        if self.gives_words:
+            tfidf = weighted(corpus.mentions(corpus.reveal(self.words)), self.idf)
+            columns[WORDS] = Column(tfidf[documents], self.name, Role.PASSED)
         return DesignMatrix(len(covariates), columns)
 
     @cached_property
@@ -86,15 +91,22 @@ class Topics(Channel):
         digest = hashlib.sha256(self.words.digests.tobytes() + self.rotation.tobytes())
         return f"topics {digest.hexdigest()}"
 
-    def view(self, corpus: Corpus) -> tuple[Sparse, Array]:
-        def view() -> tuple[Sparse, Array]:
-            tfidf = weighted(corpus.mentions(corpus.reveal(self.words)), self.idf)
+    def view(self, corpus: Corpus) -> Array:
+        """Documents x features."""
+
+        def view() -> Array:
             features = np.empty((len(corpus), len(self.blank)), np.float32)
-            for start in range(0, len(corpus) if self.blank.size else 0, ROWS_AT_ONCE):
-                rows = slice(start, start + ROWS_AT_ONCE)
-                centred = np.hstack(self.blocks(tfidf[rows])) - self.centre
-                features[rows] = self.drawn_in(centred @ self.rotation, tfidf[rows])
-            return tfidf, features
+            ids = np.array([corpus.index.get(word, PAUSE) for word in corpus.reveal(self.words)])
+            sizes = np.diff(corpus.counts.indptr) + ENTRIES_AT_ONCE // ROWS_AT_ONCE
+
+            def fill(rows: slice) -> None:
+                tfidf = weighted(row_range(corpus.counts, rows)[:, ids], self.idf)
+                centred = np.hstack(self.blocks(tfidf)) - self.centre
+                features[rows] = self.drawn_in(centred @ self.rotation, tfidf)
+
+            if self.blank.size:
+                side_by_side([delayed(fill)(rows) for rows in batches(sizes, ENTRIES_AT_ONCE)])
+            return features
 
         return corpus.once(self.view_name, view)
 
@@ -136,9 +148,10 @@ def _orthonormal(matrix: Array) -> Array:
 def topics_of(corpus: Corpus) -> Topics:
     ids, idf = content_words(corpus)
     chosen = np.random.default_rng(0).permutation(len(corpus))[:MAX_FIT_DOCUMENTS]
-    tfidf, unset = weighted(corpus.counts[:, ids][chosen], idf), np.empty(0, np.float32)
+    chosen = chosen[np.cumsum(np.diff(corpus.counts.indptr)[chosen]) <= MAX_FIT_ENTRIES]
+    tfidf, unset = weighted(corpus.counts[chosen][:, ids], idf), np.empty(0, np.float32)
     words, n = HiddenKeys.of([corpus.words[i] for i in ids]), len(chosen)
-    topics = Topics(words, idf, unset, unset, unset, unset, GAMMA, unset, unset, unset)
+    topics = Topics(words, idf, unset, unset, unset, unset, GAMMA, unset, unset, unset, None, False)
     if not tfidf.nnz:
         return topics
     rank = min(N_AXES, max(int(corpus.copies.sum()) // 8, 8), n, len(ids))
@@ -169,8 +182,7 @@ def topics_of(corpus: Corpus) -> Topics:
         topics, centre=centre, rotation=rotation, blank=blank, inverse_radius=precision / radius
     )
     if n == len(corpus):  # then the corpus's view is all but made
-        order = np.argsort(chosen)
-        view = tfidf[order], topics.drawn_in(features, tfidf)[order]
+        view = topics.drawn_in(features, tfidf)[np.argsort(chosen)]
         corpus.once(topics.view_name, lambda: view)
     return topics
 

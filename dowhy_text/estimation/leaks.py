@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dowhy_text.arrays import Array, presence
-from dowhy_text.channels.numbers import quantity_values
+from dowhy_text.channels.quantities import values_of_key
 from dowhy_text.estimation.nuisances import Choices
 from dowhy_text.inputs.sample import Sample
 from dowhy_text.stats.regression import score_test_nats
@@ -48,8 +48,9 @@ def concept_leak(sample: Sample, keys: list[str], inside: Array, value: str) -> 
     if corpus is None:
         return None
     # Many wordings may have gone into the whole-document channel, and not into a concept.
-    words = presence(corpus.counts)[sample.covariates.documents].T
-    said, both = words @ np.ones(len(inside)), words @ inside
+    documents = sample.covariates.documents
+    by_document = np.array([np.bincount(documents, own, len(corpus)) for own in (None, inside)])
+    said, both = corpus.phrases.totals(by_document.T, len(corpus.words)).T
     rate = inside.mean()
     clear = score_test_nats(both - rate * said, said * rate * (1 - rate), 1 - 2 * rate) > CLEAR_NATS
     clear &= _odds_ratio(said, both, inside) > LOPSIDED
@@ -73,7 +74,7 @@ def concept_leak(sample: Sample, keys: list[str], inside: Array, value: str) -> 
 
 def _number_leak(sample: Sample, key: str) -> Leak | None:
     corpus = sample.covariates.text
-    values = quantity_values(corpus, [key], "first", corpus.numerals.decimal_mark)
+    values = values_of_key(corpus, key)
     values = values[sample.covariates.documents]
     given = ~np.isnan(values)
     same = np.abs(values - sample.y)[given] <= 0.05 * sample.y.std()

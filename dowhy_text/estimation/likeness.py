@@ -14,7 +14,9 @@ from dowhy_text.arrays import Array, Sparse, unit_rows
 from dowhy_text.channels.topics import principal_axes, topics_of
 from dowhy_text.inputs.sample import Covariates, Sample
 from dowhy_text.stats.spectrum import Kernel
-from dowhy_text.text.tfidf import weighted
+from dowhy_text.text.corpus import Corpus, per_corpus
+from dowhy_text.text.tfidf import content_words, weighted
+from dowhy_text.threads import release_memory
 
 MAX_ROWS = 100_000  # bounds the time and the memory
 BLOCK_ROWS = 5000  # that are compared with each other: more would take many more steps to settle
@@ -23,6 +25,7 @@ MAX_REPEATED = 10  # rows in a unit that may be one case; a larger one is a clus
 # Half of a kernel is broad: the topics, or what the encoder read. The other half is the words
 # themselves, with function words and pairs counting for a little more than content words alone.
 BROAD, PHRASES, CONTENT = 0.5, 0.33, 0.17
+FREE_ENTRIES, ENTRIES_PER_ROW = 1_000_000, 150  # of words and pairs: all, in a paragraph
 # Without words, a Gaussian kernel on the user's vectors is the fine half. At the narrower width,
 # unrelated documents are as little alike (0.02) as they are in wording.
 WIDE_GAMMA, NARROW_GAMMA, GAUSSIAN_FEATURES = 1.0, 2.0, 2048
@@ -49,6 +52,33 @@ def _alike(vectors: Array, rows: Array) -> list[Array]:
     return [block for part in parts for block in _alike(vectors, part)]
 
 
+def _weighted_sample(
+    corpus: Corpus, phrases: Array, n_rows: Array, weight: float, by_count: bool
+) -> Sparse:
+    """TF-IDF of some phrases. Of long documents' it takes a random share, which leaves their
+    likeness the same on average."""
+    total = corpus.copies.sum()
+    share = max(FREE_ENTRIES, ENTRIES_PER_ROW * total) / (n_rows[phrases].sum() + 1)
+    kept = phrases[np.random.default_rng(0).random(len(phrases)) < share]
+    found = corpus.counts[:, kept] if by_count else corpus.phrases.by_phrase[kept].T.tocsr()
+    features = weighted(found, 1 + np.log(total / n_rows[kept]))
+    features.data *= np.float32(np.sqrt(weight))
+    return features
+
+
+@per_corpus
+def _wording(corpus: Corpus) -> Sparse:
+    """Documents x features: words and pairs, and then content words alone."""
+    index = corpus.phrases
+    n_rows = index.totals(corpus.copies)
+    short = np.flatnonzero(index.is_plain & (index.words[:, 2] == 0) & (n_rows > 1))
+    parts = [
+        _weighted_sample(corpus, short, n_rows, PHRASES, by_count=False),
+        _weighted_sample(corpus, content_words(corpus)[0], n_rows, CONTENT, by_count=True),
+    ]
+    return sparse.hstack(parts, format="csr")
+
+
 def _gaussian(vectors: Array, gamma: float) -> Array:
     sampler = RBFSampler(gamma=gamma, n_components=GAUSSIAN_FEATURES, random_state=0)
     return sampler.fit_transform(vectors) * np.float32(np.sqrt(1 - BROAD))
@@ -73,17 +103,12 @@ class Likeness:
         if corpus is None:
             assert given is not None
             return cls._of_vectors(given)
-        content, topics = (view[documents] for view in topics_of(corpus).view(corpus))
+        if corpus.is_large:
+            release_memory()
+        topics = topics_of(corpus).view(corpus)[documents]
         topics *= np.float32(np.sqrt(BROAD / (topics.var(axis=0).sum() + 1e-9)))
 
-        index = corpus.phrases
-        n_rows = corpus.once("rows with each phrase", lambda: corpus.copies @ index.present)
-        words_and_pairs = (index.settings == "") & (index.words[:, 2] == 0)
-        kept = np.flatnonzero(words_and_pairs & (n_rows > 1))
-        idf = 1 + np.log(corpus.copies.sum() / n_rows[kept])
-        phrases = weighted(index.present[documents][:, kept], idf)
-        parts = [phrases * np.float32(np.sqrt(PHRASES)), content * np.float32(np.sqrt(CONTENT))]
-        words = sparse.hstack(parts, format="csr")
+        words = _wording(corpus)[documents]
 
         meaning: Kernel | None = None
         if (read := vectors if vectors is not None and vectors.size else given) is not None:

@@ -54,7 +54,7 @@ def find_modifiers(fit: CrossFit, other_documents: Array, k: int) -> list[str]:
     adjusted = selected_keys((fold.choices for fold in fit.trained), "phrases", "included")
     likely = sorted(key for key in adjusted if corpus.knows(key) and not is_number(key))
     blocks = [presence(corpus.mentions(likely))] if likely else []
-    every = sparse.hstack([*blocks, corpus.phrases.present], format="csr")
+    every = sparse.hstack([*blocks, corpus.phrases.present()], format="csr")
     candidates = Candidates.of(corpus, sample)
     cost = np.r_[np.full(len(likely), np.log1p(len(likely))), candidates.cost]
 

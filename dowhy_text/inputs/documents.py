@@ -12,9 +12,11 @@ from pandas.api.types import infer_dtype
 from dowhy_text.inputs.cells import refuse_containers
 from dowhy_text.options import suggestion
 from dowhy_text.text.rules import COLUMN_BREAK
+from dowhy_text.text.texts import Texts
 from dowhy_text.text.tokens import words_of
 
-MAX_CHARACTERS = 1_000_000
+MAX_CHARACTERS = 10_000_000
+OPENING = 400  # characters, by which a value is judged to be free text
 
 
 def as_list(columns: object) -> list[Hashable]:
@@ -23,19 +25,25 @@ def as_list(columns: object) -> list[Hashable]:
     return [] if columns is None else [columns]
 
 
-def _strings(column: pd.Series) -> list[str]:
-    refuse_containers(column)
-    if infer_dtype(column.dropna()) in ("integer", "floating", "boolean") and column.count():
-        raise ValueError(
-            f"The text column {column.name!r} holds numbers. Point text= at the free text."
-        )
-    texts = list(map(str, column.astype(object).where(column.notna(), "")))
-    if (longest := max(map(len, texts), default=0)) > MAX_CHARACTERS:
+def _strings(column: pd.Series) -> pd.Series:
+    """A column that already holds strings is not copied."""
+    if not isinstance(column.dtype, pd.StringDtype):
+        refuse_containers(column)
+        if infer_dtype(column.dropna()) in ("integer", "floating", "boolean") and column.count():
+            raise ValueError(
+                f"The text column {column.name!r} holds numbers. Point text= at the free text."
+            )
+        cells = column.astype(object).where(column.notna(), "")
+        column = pd.Series(list(map(str, cells)), dtype=object, name=column.name)
+    column = (column.fillna("") if column.hasnans else column).reset_index(drop=True)
+    if (longest := column.str.len().max()) > MAX_CHARACTERS:
         raise ValueError(
             f"Column {column.name!r} has a document of {longest:,} characters; the limit is "
             f"{MAX_CHARACTERS:,}. Keep the sections that were written before treatment."
         )
-    return [text.replace(COLUMN_BREAK, " ") for text in texts]
+    if column.str.contains(COLUMN_BREAK, regex=False).any():
+        return column.str.replace(COLUMN_BREAK, " ")
+    return column
 
 
 def is_free_text(column: pd.Series) -> bool:
@@ -46,9 +54,14 @@ def is_free_text(column: pd.Series) -> bool:
         refuse_containers(column)
     except ValueError:  # which is for whoever reads the column to raise: it may go unused
         return False
-    values = column.dropna().unique()
-    spread = np.asarray(values, object)[:: max(1, len(values) // 40)]
-    words = [words_of(value[:400]) for value in spread if isinstance(value, str) and value.strip()]
+    given = column.dropna()
+    if isinstance(given.dtype, pd.StringDtype) and given.str.len().mean() > OPENING:
+        given = given.str.slice(0, OPENING)  # so that long records are not copied whole
+    values = given.unique()
+    spread = values[:: max(1, len(values) // 40)]
+    words = [
+        words_of(value[:OPENING]) for value in spread if isinstance(value, str) and value.strip()
+    ]
     length = np.mean([sum(word[0].isalpha() for word in value) for value in words] or [0])
     return bool(length >= 6 or (length >= 2.5 and len(values) > max(12, column.count() / 20)))
 
@@ -56,7 +69,7 @@ def is_free_text(column: pd.Series) -> bool:
 def _holds_words(column: pd.Series) -> bool:
     """Whether most of a column's values are strings of several words."""
     values = [value for value in column.dropna().unique()[:200] if isinstance(value, str)]
-    lengths = [sum(word[0].isalpha() for word in words_of(value[:400])) for value in values]
+    lengths = [sum(word[0].isalpha() for word in words_of(value[:OPENING])) for value in values]
     return bool(np.mean(lengths or [0]) > 1.5)
 
 
@@ -95,7 +108,7 @@ def find_column(frame: pd.DataFrame, name: Hashable, role: str) -> Hashable:
     return name if name in frame else frame.columns[name]
 
 
-def documents_of(frame: pd.DataFrame, columns: Sequence[Hashable]) -> list[str]:
+def documents_of(frame: pd.DataFrame, columns: Sequence[Hashable]) -> Texts:
     """Blank and missing cells are empty documents."""
-    parts = [_strings(frame[name]) for name in columns]
-    return [f" {COLUMN_BREAK} ".join(row) for row in zip(*parts, strict=True)]
+    first, *others = [_strings(frame[name]) for name in columns] or [pd.Series(dtype=object)]
+    return Texts(first.str.cat(others, f" {COLUMN_BREAK} ") if others else first)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import warnings
 from collections.abc import Hashable
 from datetime import timedelta
@@ -12,66 +11,16 @@ import numpy as np
 import pandas as pd
 
 from dowhy_text.arrays import Array
-from dowhy_text.inputs.cells import FROM_NUMBERS, refuse_containers
-from dowhy_text.inputs.documents import documents_of
+from dowhy_text.inputs.cells import FROM_NUMBERS
 from dowhy_text.inputs.moments import DAY, Moments, Zone, read_moments
-from dowhy_text.inputs.subjects import documents_by_subject
+from dowhy_text.inputs.note_rows import NoteRows, NoteSource, one_column
+from dowhy_text.inputs.records import write_records
 from dowhy_text.inputs.table import refuse_gaps
-from dowhy_text.options import suggestion
 
 # The reasons for leaving a note out that come from the data's faults, and not the study's design.
 NO_SUBJECT, NO_DATE, UNSURE = "no such subject", "no date", "perhaps not before the index time"
 LIFETIME = 100 * 365.25 * DAY
 LONGEST_SILENCE = 25 * 365.25 * DAY  # between the last of all the notes and anyone's index date
-
-
-def _column(frame: pd.DataFrame, role: str, option: str, name: Hashable) -> pd.Series:
-    if (count := list(frame.columns).count(name)) != 1:
-        hint = "" if count else suggestion(name, frame.columns)
-        raise ValueError(
-            f"The {role} have {count} columns named {name!r}, and need one. Set {option}= to its "
-            f"name.{hint}"
-        )
-    return frame[name]
-
-
-def _ids(column: pd.Series, as_numbers: bool) -> Array:
-    """As strings, in which 7, 7.0 and "7" agree; and "007" too, if `as_numbers`."""
-    codes, values = pd.factorize(column)
-    digits = re.compile(r"0*(\d+)(?:\.0+)?" if as_numbers else r"(\d+)(?:\.0+)?")
-    ids = []
-    for value in values.to_numpy():
-        if isinstance(value, (float, np.floating)):
-            if np.spacing(np.abs(value)) > 1:
-                raise ValueError(
-                    f"Column {column.name!r} holds ids as floats, which have lost their last "
-                    "digits. Read it again with dtype=str."
-                )
-            value = np.format_float_positional(value, trim="-")
-        whole = digits.fullmatch(written := str(value).strip())
-        ids.append(whole[1] if whole else written)
-    return np.array([*ids, ""], object)[codes]
-
-
-def _owners(of_notes: pd.Series, of_subjects: pd.Series) -> Array:
-    """Each note's row among the subjects, or -1."""
-    columns, name = (of_notes, of_subjects), of_subjects.name
-    for column in columns:
-        refuse_containers(column)
-    as_numbers = any(isinstance(v, Real) for column in columns for v in column.dropna().unique())
-    wanted, known = (pd.Index(_ids(column, as_numbers), object) for column in columns)
-    refuse_gaps(name, "subjects' id", known == "")
-    if known.has_duplicates:
-        raise ValueError(
-            f"Column {name!r} repeats an id in {known.duplicated().sum():,} rows of the subjects. "
-            "Keep one row for each, such as their first index date."
-        )
-    owners = known.get_indexer(wanted)
-    if len(owners) and owners.max() < 0:
-        raise ValueError(
-            f"No note's {name!r} is a subject's {name!r}. Write the ids alike in both frames."
-        )
-    return owners
 
 
 def _window(lookback: float | str | timedelta | None) -> float:
@@ -130,7 +79,7 @@ def _untimely(notes: Moments, index: Moments, window: float) -> dict[str, Array]
 
 
 def collect_notes(
-    notes: pd.DataFrame,
+    notes: NoteSource,
     subjects: pd.DataFrame,
     *,
     id: Hashable = "id",
@@ -139,13 +88,15 @@ def collect_notes(
     index_date: Hashable = "index_date",
     lookback: float | str | timedelta | None = None,
     time_zone: Zone = None,
+    note_id: Hashable = None,
+    line: Hashable = None,
 ) -> pd.DataFrame:
     """Give each subject their notes from before the index time, as one document.
 
     Parameters
     ----------
-    notes : pandas.DataFrame
-        A row for each note.
+    notes : pandas.DataFrame, path, Arrow table or iterable of frames
+        A row for each note, or for each line of one. A path is that of a Parquet file or folder.
     subjects : pandas.DataFrame
         A row for each subject.
     id : column of both frames, default "id"
@@ -158,12 +109,16 @@ def collect_notes(
         Older notes are left out.
     time_zone : str, such as "Europe/Paris", optional
         The zone of the dates that name none. It is needed if others do.
+    note_id : column of `notes`, optional
+        Which rows are one note. By default they are a subject's single lines with one time.
+    line : column of `notes`, optional
+        Numbers that put a note's rows in order. By default the rows are in order already.
 
     Returns
     -------
     pandas.DataFrame
-        A copy of `subjects`, with the columns `text`, oldest note first, and "n_notes". Its
-        `attrs["left_out"]` counts the other notes by reason.
+        A copy of `subjects`, with the columns `text` and "n_notes". Each note in the text has a
+        stamp with its age. `attrs["left_out"]` counts the other rows by reason.
 
     Examples
     --------
@@ -172,43 +127,39 @@ def collect_notes(
     >>> notes = pd.DataFrame({"id": 1, "date": dates, "text": ["frail", "discharged"]})
     >>> subjects = pd.DataFrame({"id": [1], "index_date": ["2024-03-05"]})
     >>> collect_notes(notes, subjects).text.item()
-    'frail'
+    '[[4 days before]]\\nfrail'
     """
     window = _window(lookback)
-    _column(notes, "notes", "text", text)
     if taken := [name for name in (text, "n_notes") if name in subjects]:
         raise ValueError(f"The subjects already have the columns {taken}. Rename or drop them.")
     if subjects.empty:
         raise ValueError("There are no subjects. Give a frame with one row for each.")
-    owners = _owners(_column(notes, "notes", "id", id), _column(subjects, "subjects", "id", id))
-    dates = [
-        _column(notes, "notes", "date", date),
-        _column(subjects, "subjects", "index_date", index_date),
-    ]
-    written, index = read_moments(dates, time_zone)
+    names = {"id": id, "text": text, "date": date, "note_id": note_id, "line": line}
+    names = {option: name for option, name in names.items() if name is not None}
+    rows = NoteRows.read(notes, names, one_column(subjects, "subjects", "id", id))
+    table, index_dates = rows.table, one_column(subjects, "subjects", "index_date", index_date)
+    written, index = read_moments([table.date.rename(date), index_dates], time_zone)
     _refuse_impossible(written, index, date, index_date)
 
-    table = pd.DataFrame({"owner": owners, "note": documents_of(notes, [text])})
-    table = table.astype({"note": object})
-    reasons = {NO_SUBJECT: owners < 0} | _untimely(written, index.take(owners), window)
-    reasons["blank"] = np.array([not note.strip() for note in table.note], bool)
-    kept, left_out = np.ones(len(notes), bool), {}
+    index = index.take(table.owner.to_numpy())
+    reasons = _untimely(written, index, window) | {"blank": table.is_blank.to_numpy()}
+    kept, left_out = np.ones(len(table), bool), {NO_SUBJECT: rows.n_strangers}
     for reason, applies in reasons.items():
         left_out[reason], kept = int(np.sum(kept & applies)), kept & ~applies
-    table = table[kept].iloc[np.argsort(written.start[kept], kind="stable")].drop_duplicates()
-    left_out["a copy of an earlier note"] = int(kept.sum()) - len(table)
     if faults := [f"{left_out[r]:,} ({r})" for r in (NO_SUBJECT, NO_DATE, UNSURE) if left_out[r]]:
         warnings.warn(
             f'Notes were left out: {", ".join(faults)}. See attrs["left_out"].', stacklevel=2
         )
+    table = table.assign(age=(index.start - written.start) / DAY)[kept]
+    if line is not None:
+        table["line"] = pd.to_numeric(table.line, errors="coerce")
+        refuse_gaps(line, "line number", table.line.isna().to_numpy())
+    if note_id is not None:
+        refuse_gaps(note_id, "note's id", table.note_id.isna().to_numpy())
+    records = write_records(table, rows.texts, len(subjects))
 
-    counts = np.bincount(table.owner, minlength=len(subjects))
-    # A blank note for everyone keeps the subjects who have none.
-    table = pd.concat([table, pd.DataFrame({"owner": np.arange(len(subjects)), "note": ""})])
     collected = subjects.copy()
-    collected[text] = documents_by_subject(
-        table.note.to_frame(text), [text], table.owner.to_numpy()
-    )
-    collected["n_notes"] = counts
-    collected.attrs["left_out"] = left_out
+    collected[text], collected["n_notes"] = records.text.array, records.n_notes.to_numpy()
+    copies = {"a copy of an earlier note": int(records.n_copies.sum())}
+    collected.attrs["left_out"] = left_out | copies
     return collected

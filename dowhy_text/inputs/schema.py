@@ -24,6 +24,7 @@ from dowhy_text.text.corpus import Corpus, read_corpus
 from dowhy_text.text.encoders import MULTILINGUAL_ENCODER
 from dowhy_text.text.inclusion import check_included
 from dowhy_text.text.rules import Reading
+from dowhy_text.text.texts import Texts
 
 if TYPE_CHECKING:
     from dowhy_text.methods.base import Method
@@ -73,7 +74,7 @@ def _covariates(
     frame: pd.DataFrame,
     schema: Schema,
     corpus: Corpus | None,
-    texts: list[str],
+    texts: Texts,
     subjects: Array | None,
     groups: Array | None,
 ) -> Covariates:
@@ -142,7 +143,7 @@ def read_confounders(
     if not text:
         known = None
     elif known is None or not known.holds(texts):
-        known = read_corpus(tuple(texts), method.reading(), groups)
+        known = read_corpus(texts, method.reading(len(texts)), groups)
         _check_readable(known, text)
     embedding = Embedding.fit(frame, embedded) if embedded else None
     schema = Schema(text, table, known.reading if known else None, embedding=embedding)

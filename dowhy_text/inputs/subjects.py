@@ -9,8 +9,9 @@ import pandas as pd
 
 from dowhy_text.arrays import Array
 from dowhy_text.inputs.documents import documents_of
+from dowhy_text.text.stamps import NEXT_NOTE
+from dowhy_text.text.texts import Texts
 
-_NEXT_NOTE = " .\n:\n"  # ends the sentence, and with an empty heading the section
 CHANCE_TIES = 0.01  # two rows of a group with the same outcome are one subject if ties are rarer
 BEYOND_CHANCE = 10.0  # times the ties that chance would give: under a tenth are then mistaken
 MOST_SUBJECTS = 0.8  # of the rows: with more, the ties are exceptions
@@ -51,7 +52,7 @@ def mean_by_subject(values: Array, subjects: Array | None) -> Array:
 
 def documents_by_subject(
     frame: pd.DataFrame, columns: Sequence[Hashable], subjects: Array | None
-) -> list[str]:
+) -> Texts:
     """Each subject's distinct notes in the order of the rows, as one document."""
     if subjects is None or not columns:
         return documents_of(frame, columns)
@@ -61,9 +62,9 @@ def documents_by_subject(
         for subject, note in zip(subjects.tolist(), documents_of(frame, [name]), strict=True):
             if note.strip():
                 notes[subject][note] = None
-        joined[name] = [_NEXT_NOTE.join(distinct) for distinct in notes]
+        joined[name] = [NEXT_NOTE.join(distinct) for distinct in notes]
     return documents_of(pd.DataFrame(joined, dtype=object), columns)
 
 
 def readable_notes(document: str) -> str:
-    return document.replace(_NEXT_NOTE, "\n\n")
+    return document.replace(NEXT_NOTE, "\n\n")

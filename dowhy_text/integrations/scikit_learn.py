@@ -89,7 +89,7 @@ class _TextModel(BaseEstimator):
             )
         if self.documents is not None:
             texts = documents_of(pd.DataFrame({0: np.asarray(self.documents, object)}), [0])
-            known = read_corpus(tuple(texts), self.method_.reading())
+            known = read_corpus(texts, self.method_.reading(len(texts)))
             self.__dict__.setdefault("_last_read", Loan(None)).content = known
         self.schema_, covariates = read_confounders(frame, self.method_, known)
         self.corpus_ = Loan(covariates.corpus)

@@ -36,6 +36,9 @@ ROWS_AT_ONCE, WORDS_PER_ROW, TUNED_AT_ONCE = 400_000, 50, 2
 # An encoder's last layers serve its own task, and drop the rest of what a text says, such as
 # opinion. Its middle leaves no more bias on topics, less on opinions, and takes half the time.
 DEPTH = 0.5
+# The states of all spans take about 200 MB, unless that would leave a document too few of them,
+# or a window none.
+MAX_SPANS, MIN_SPANS = 250_000, 16
 
 type TextColumns = Hashable | Sequence[Hashable]
 type Chance = float | str | ArrayLike  # one for all rows, a column's name, or one for each row
@@ -140,12 +143,13 @@ class Method(BaseEstimator):
         """A pickle, which may be shared, holds the excluded terms only as digests."""
         return super().__getstate__() | {"exclude": self.exclusions() or None}
 
-    def reading(self) -> Reading:
+    def reading(self, n_documents: int = 1) -> Reading:
         encoder = load_encoder(EncoderId(os.fspath(self.encoder)))
         included = inclusions_of(self.include, self.exclusions())
         cache_dir = None if self.cache_dir is None else os.fspath(self.cache_dir)
         reading = Reading(encoder.id, self.exclusions(), str(self.device), cache_dir)
-        return replace(reading, include=included, depth=1.0 if self.fine_tune else DEPTH)
+        depth, spans = 1.0 if self.fine_tune else DEPTH, max(MAX_SPANS // n_documents, MIN_SPANS)
+        return replace(reading, include=included, depth=depth, most_spans=spans)
 
     def scorers(self) -> dict[str, scoring.Scorer]:
         """The first is the default."""

@@ -21,7 +21,9 @@ def is_worth_reading(sample: Sample, off: frozenset[str]) -> bool:
     if len(rows := independent_rows(sample, MAX_ROWS)) < MIN_ROWS:
         return False
     sample = sample.take(rows).standardised()[0]
-    selection = select_columns(sample, Settings(off | {"selector", "instruments"}), None, rng)[0]
+    selection = select_columns(
+        sample, Settings(off | {"selector", "instruments", "second start"}), None, rng
+    )[0]
     model = selection.model
     # Concepts that are only the visible part of a trait count towards what is left of it.
     visible = set(model.design.named(Role.CONCEPT) if selection.is_partial else [])

@@ -154,7 +154,7 @@ def audit(
             'The permutation test needs independent rows. With groups, use test="text".'
         )
     phrases, (labels, numbers) = corpus.phrases, number_indicators(corpus)
-    present = sparse.hstack([phrases.present, numbers], format="csr")[documents]
+    present = sparse.vstack([phrases.by_phrase, numbers.T.tocsr() > 0], "csr")[:, documents].T
     words_in = np.pad(phrases.words, ((0, len(labels)), (0, 0)))
     words_in[len(phrases.words) :, 0] = -1  # so that a number is shown under one label only
     evidence = hsic.phrase_test(present, treatment, outcome, clusters)
@@ -172,7 +172,7 @@ def audit(
 
     z_t, z_y = evidence.z_treatment, evidence.z_outcome
     # Of two wordings that are about as strong, show the plainer.
-    wordiness = (words_in != 0).sum(axis=1) + np.pad(phrases.settings != "", (0, len(labels)))
+    wordiness = (words_in != 0).sum(axis=1) + np.pad(~phrases.is_plain, (0, len(labels)))
     strength = np.sqrt(np.abs(z_t * z_y) * np.minimum(np.abs(z_t), np.abs(z_y))) * 0.85**wordiness
     ranked = np.lexsort([-strength, evidence.p_values > level])[: np.count_nonzero(strength)]
     columns = without_echoes(present, ranked, words_in, N_WORDS)
@@ -226,7 +226,7 @@ def _meaning_features(fit: CrossFit) -> Array | Sparse | None:
         features = meaning_of(corpus).view(corpus)[covariates.documents]
         if fit.method.reads:
             return _within_folds(features, fit)
-        topics = topics_of(corpus).view(corpus)[1][covariates.documents]
+        topics = topics_of(corpus).view(corpus)[covariates.documents]
         return features - Ridge(1e-3).fit(topics, features).predict(topics)
 
 

@@ -22,13 +22,13 @@ class CommonPhrases:
         self._columns, self.present = np.zeros(0, int), sparse.csr_array((n_rows, 0))
         if (corpus := self._corpus) is not None and weights.any(axis=0).all():
             index, documents = corpus.phrases, study.sample.covariates.documents
-            counts = np.bincount(documents, minlength=len(corpus)) @ index.present
+            counts = index.totals(np.bincount(documents, minlength=len(corpus)))
             common = np.minimum(counts, n_rows - counts) >= COMMON_SHARE * n_rows
-            columns = np.flatnonzero(common & (index.settings == ""))
+            columns = np.flatnonzero(common & index.is_plain)
             # These are shown and shared, so none may be one of a few people's words.
-            n_groups = corpus.count_groups(index.present[:, columns])
+            n_groups = corpus.count_groups(index.present(columns))
             self._columns = columns[n_groups >= min(MIN_UNSELECTED, corpus.n_groups)]
-            self.present = index.present[:, self._columns][documents].astype(float)
+            self.present = index.present(self._columns).tocsr()[documents].astype(float)
         shares = weights / (weights.sum(axis=0) + 1e-300)
         self.z_scores = phrase_z(self.present, shares @ [1, -1], study.groups)
         p_values = 2 * stats.norm.sf(np.abs(self.z_scores))

@@ -34,7 +34,7 @@ def find_giveaways(study: Study, leaks: Sequence[Leak] = ()) -> pd.DataFrame:
         phrases, documents = corpus.phrases, sample.covariates.documents
         members = [np.ones(len(sample)), *(rows for _, _, rows in classes)]
         by_document = [np.bincount(documents, rows, len(corpus)) for rows in members]
-        total, *insides = (phrases.present.T @ np.array(by_document, np.float32).T).T
+        total, *insides = phrases.totals(np.array(by_document, np.float32).T).T
         for (kind, value, rows), inside in zip(classes, insides, strict=True):
             share = rows.mean()
             pure = total - inside <= MAX_EXCEPTIONS * total * (1 - share)
@@ -51,7 +51,7 @@ def find_giveaways(study: Study, leaks: Sequence[Leak] = ()) -> pd.DataFrame:
                 ranked = columns[np.argsort(-inside[columns] * (1 + length / 20), kind="stable")]
                 found += [
                     (corpus.label(corpus.key(c)), kind, value, int(total[c]), inside[c] / total[c])
-                    for c in without_echoes(phrases.present, ranked, phrases.words, LIMIT)
+                    for c in without_echoes(phrases.by_phrase.T, ranked, phrases.words, LIMIT)
                 ]
         for leak in leaks:
             keys = list(compress(leak.keys, may_be_named(corpus, leak.keys, "phrases")))

@@ -21,7 +21,7 @@ from dowhy_text.options import check_integer
 from dowhy_text.results.audit import Audit
 from dowhy_text.results.journal import printed_outcomes, table_one_rows
 from dowhy_text.results.negative_control import NegativeControls
-from dowhy_text.results.rationale import BLACKED_OUT, Shaded
+from dowhy_text.results.shading import BLACKED_OUT, Shaded
 from dowhy_text.text.corpus import read_words
 from dowhy_text.text.exclusion import find_excluded
 from dowhy_text.text.hidden import Exclusions
@@ -91,7 +91,7 @@ def _shareable(audit: Audit, exclusions: Exclusions) -> Audit:
     words = audit.words[audit.words.phrase.isin(audit.common)]
     if len(words):
         labels, numbers = read_words(words.phrase.tolist())
-        naming = labels.tokens.owners[find_excluded(exclusions, labels.tokens)[0]]
+        naming = labels.tokens.documents_at(find_excluded(exclusions, labels.tokens)[0])
         excluded = words.excluded | np.isin(numbers, naming)
         words = words.assign(phrase=words.phrase.mask(excluded, BLACKED_OUT), excluded=excluded)
     return replace(audit, words=words)

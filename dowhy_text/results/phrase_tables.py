@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from dowhy_text.arrays import Array, Sparse, presence
-from dowhy_text.channels.numbers import quantity_values
+from dowhy_text.channels.quantities import values_of_key
 from dowhy_text.estimation.study import Study
 from dowhy_text.stats.hsic import phrase_z
 from dowhy_text.text.corpus import Corpus
@@ -65,7 +65,7 @@ def rows_with(study: Study, keys: Sequence[str]) -> Sparse:
     present = presence(corpus.mentions(keys))[documents].tocsc()
     for j in (j for j, key in enumerate(keys) if NUMBER in split_key(key)[0]):
         span = slice(*present.indptr[j : j + 2])
-        values = quantity_values(corpus, [keys[j]], "first", corpus.numerals.decimal_mark)
+        values = values_of_key(corpus, keys[j])
         values = values[documents[present.indices[span]]]
         present.data[span] = values > pd.Series(values).median()
     present.eliminate_zeros()
@@ -115,7 +115,7 @@ def without_echoes(present: Sparse, ranked: Array, words: Array, limit: int) -> 
     """The best-ranked columns, skipping any that shares a word and most rows with a better one."""
 
     def distinct() -> Iterable[int]:
-        columns = present[:, ranked[: 20 * limit]]
+        columns = present[:, ranked[: 20 * limit]].astype(np.float32)
         overlap = (columns.T @ columns).toarray()
         sizes, kept = overlap.diagonal(), list[int]()
         for i, column in enumerate(ranked[: len(sizes)]):

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from markupsafe import Markup
 
 from dowhy_text.arrays import presence
 from dowhy_text.estimation.contrast import Contrast
@@ -24,10 +23,10 @@ from dowhy_text.results.phrase_tables import (
     leading,
     may_be_named,
 )
+from dowhy_text.results.shading import Shaded, shaded
 from dowhy_text.text.corpus import Corpus
 from dowhy_text.text.rules import COLUMN_BREAK
 from dowhy_text.text.tfidf import content_words
-from dowhy_text.text.tokens import readable, token_pattern
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -38,14 +37,6 @@ MOST_FOLDS = 0.5  # a phrase that no more of them use needs evidence of its own 
 NEGLIGIBLE = 0.05  # of the top phrase's importance
 LARGEST_SHARE = 2.0  # beyond it the channels all but cancel, and amounts say more than shares
 WEIGHTING = "weighting and the rest"
-BLACKED_OUT = "███"  # in place of an excluded word
-
-
-class Shaded(Markup):
-    """Escaped HTML that a notebook shows as such."""
-
-    def _repr_html_(self) -> str:
-        return str(self)
 
 
 class Rationale:
@@ -305,24 +296,14 @@ class Rationale:
         parts = [document] if isinstance(document, str) else list(document)
         reading = self._study.corpus.reading
         text = f" {COLUMN_BREAK} ".join(part.replace(COLUMN_BREAK, " ") for part in parts)
-        corpus, text = Corpus([text], reading), readable(text, reading.rules)
+        # With copies kept, so that there is a token for everything that is shown.
+        corpus = Corpus([text], replace(reading, rules=replace(reading.rules, shortest_copy=0)))
         shades = span_shades(self._fit, corpus)
         importance = self._table.importance.to_numpy() / (self._table.importance.max() or 1)
         positions, numbers = corpus.extents(self._table.index.tolist())
         np.maximum.at(shades, positions, importance[numbers])
-        mark = Markup('<mark style="color:inherit;background:rgba(240,150,20,{:.2f})">{}</mark>')
         shades[corpus.excluded] = np.nan
-        pieces, done = [], 0
-        for token, shade in zip(
-            token_pattern(corpus.reading.rules, True).finditer(text), shades, strict=False
-        ):
-            if np.isnan(shade):
-                pieces += [text[done : token.start()], BLACKED_OUT]
-                done = token.end()
-            elif shade > 0.02:
-                pieces += [text[done : token.start()], mark.format(0.15 + 0.75 * shade, token[0])]
-                done = token.end()
-        return Shaded(Markup().join([*pieces, text[done:]]).replace(COLUMN_BREAK, "¶"))
+        return shaded(text, reading.rules, shades)
 
     def plot(self, k: int = 20) -> Figure:
         """Draw the top phrases' importance, and their links to treatment and outcome.

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from dowhy_text.arrays import Array, presence
-from dowhy_text.channels.numbers import quantity_values
+from dowhy_text.channels.quantities import values_of_key
 from dowhy_text.estimation.crossfit import CrossFit
 from dowhy_text.estimation.study import Study
 from dowhy_text.inputs.sample import Sample
@@ -84,7 +84,7 @@ def of_phrases(
         assert corpus is not None
         name = f'"{corpus.label(key)}"'
         if is_number(key):
-            values = quantity_values(corpus, [key], "first", corpus.numerals.decimal_mark)
+            values = values_of_key(corpus, key)
             yield from _number(name, "mean", values[documents])
         else:
             yield name, "share", presence(corpus.mentions([key])).toarray()[documents, 0] * 1.0

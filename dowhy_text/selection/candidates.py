@@ -8,7 +8,14 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from dowhy_text.arrays import Array, Sparse, presence, tally
+from dowhy_text.arrays import (
+    ENTRIES_AT_ONCE,
+    Array,
+    Sparse,
+    batches,
+    presence,
+    tally,
+)
 from dowhy_text.inputs.sample import Sample
 from dowhy_text.text.corpus import Corpus, per_corpus
 from dowhy_text.text.tokens import UNSPACED
@@ -25,10 +32,12 @@ LETTER_DISCOUNT = 0.01  # of words that always come together, the longest usuall
 @per_corpus
 def _of_one_group(corpus: Corpus) -> Array:
     """By candidate: whether it recurs only within one group, and so may not be chosen."""
-    phrases, members = corpus.phrases.present, corpus.families.members
+    phrases, members = corpus.phrases.by_phrase, corpus.families.members
     if not corpus.has_groups:
-        return np.zeros(phrases.shape[1] + members.shape[0], bool)
-    return np.r_[corpus.is_one_groups(phrases), corpus.is_one_groups(corpus.has_word @ members.T)]
+        return np.zeros(phrases.shape[0] + members.shape[0], bool)
+    parts = [phrases[rows] for rows in batches(np.diff(phrases.indptr), ENTRIES_AT_ONCE)]
+    parts.append(members @ phrases[: len(corpus.words)])
+    return np.concatenate([corpus.is_one_groups(part.T) for part in parts])
 
 
 @dataclass(frozen=True)
@@ -78,12 +87,13 @@ class Candidates:
 
     def totals(self, values: Array) -> Array:
         """Sums of row values for every candidate. For a family these count a row once a word."""
-        totals = self.corpus.phrases.by_phrase @ (self._summing @ values.astype(np.float32))
+        totals = self.corpus.phrases.totals(self._summing @ values.astype(np.float32))
         return np.vstack([totals, self.corpus.families.members @ totals[: len(self.corpus.words)]])
 
     def word_totals(self, values: Array) -> Array:
         """The same, for the words alone."""
-        return self.corpus.has_word.T @ (self._summing @ values.astype(np.float32))
+        by_document, corpus = self._summing @ values.astype(np.float32), self.corpus
+        return corpus.phrases.totals(by_document, len(corpus.words))
 
     def members_of(self, candidate: int) -> Array:
         if candidate < self.n_phrases:
@@ -95,7 +105,7 @@ class Candidates:
     def rows_with(self, phrases: Array, ending: str) -> Sparse:
         """Phrases x rows, counting only mentions in the settings of `ending`."""
         if not ending:
-            return self.corpus.phrases.by_phrase[phrases][:, self.documents]
+            return self.corpus.phrases.present(phrases).T[:, self.documents]
         keys = [self.corpus.key(phrase) + ending for phrase in phrases]
         return presence(self.corpus.mentions(keys))[self.documents].T.tocsr()
 
@@ -114,6 +124,6 @@ class Candidates:
         starts = np.r_[np.arange(len(phrases)), len(phrases) + members.indptr].astype(np.int32)
         places = np.r_[phrases, members.indices].astype(np.int32)
         # Of the same types as the index, which scipy would otherwise convert whole.
-        parts = np.ones(len(places), np.float32), places, starts
+        parts = np.ones(len(places), bool), places, starts
         chosen = sparse.csr_array(parts, (len(pool), self.n_phrases))
         return presence((chosen @ self.corpus.phrases.by_phrase).T.tocsr()[self.documents], float)

@@ -12,8 +12,10 @@ from dataclasses import replace
 import numpy as np
 
 from dowhy_text.arrays import Array, Sparse, presence, tally
+from dowhy_text.selection.periods import with_best_period
 from dowhy_text.selection.search import Search, members
 from dowhy_text.text.keys import cues_of
+from dowhy_text.text.timeline import FINAL
 
 MAX_EXCEPTIONS = 6  # for one concept
 MIN_ROWS = 4  # that an exception changes, and that it leaves
@@ -28,6 +30,8 @@ def find_exceptions(search: Search) -> Search:
         # A concept is looked at again only when it has new members.
         if (state := (name, len(members(search.concepts[name])))) in search.examined:
             continue
+        if search.candidates.corpus.is_dated:
+            search = with_best_period(search, name)
         while search.exceptions.get(name, "").count("|") < MAX_EXCEPTIONS and _may_be_mixed(
             search, name
         ):
@@ -46,15 +50,20 @@ def _may_be_mixed(search: Search, name: str) -> bool:
     rise = (model.slope(outcome, name) / outcome.scale)[rows, 0]
     if model.sample.outcome.binary or np.mean(rise**2) < STRONG**2 or rows.mean() > 0.9:
         return True
+    return looks_mixed(search, name)
+
+
+def looks_mixed(search: Search, name: str) -> bool:
+    """Whether the outcomes of a concept's rows suggest that some of them do not have it."""
+    outcome, rows = search.model.outcome, search.model.design[name] > 0
+    if rows.all() or not rows.any():
+        return False
+    rise = (search.model.slope(outcome, name) / outcome.scale)[rows, 0]
     # Rows that look more like having none of the concept than all of it, against the other side.
     along = outcome.standard[rows, 0] * np.sign(rise) / np.maximum(np.abs(rise), 1)
     low, high = np.sum(along < -0.6), np.sum(along > 0.6)
     spread = np.mean(outcome.standard[rows] ** 2) / np.mean(outcome.standard[~rows] ** 2)
     return bool(low - high > 2 * np.sqrt(high + 1) or spread > 1 + 2 * np.sqrt(2 / rows.sum()))
-
-
-def _loss(search: Search) -> float:
-    return sum(equation.loss for equation in search.model.equations)
 
 
 class _Mentions:
@@ -64,10 +73,10 @@ class _Mentions:
         self.model, self.corpus = search.model, search.candidates.corpus
         ending, documents = search.exceptions.get(name, ""), search.candidates.documents
         positions = np.unique(self.corpus.occurrences([k + ending for k in search.keys(name)])[0])
-        self.positions = positions[np.isin(self.corpus.tokens.owners[positions], documents)]
+        self.positions = positions[np.isin(self.corpus.tokens.documents_at(positions), documents)]
         self.positions = self.positions[:MAX_MENTIONS]
-        shape, owners = (len(self.corpus), len(self.positions)), self.corpus.tokens.owners
-        self.by_row = tally(owners[self.positions], np.arange(shape[1]), shape)[documents]
+        owners, n = self.corpus.tokens.documents_at(self.positions), len(self.positions)
+        self.by_row = tally(owners, np.arange(n), (len(self.corpus), n))[documents]
         self.rise = [search.model.slope(e, name).mean(axis=0) for e in search.model.equations]
 
     def wholly_in(self, settings: Sparse) -> Sparse:
@@ -130,9 +139,14 @@ def _ender(mentions: _Mentions, setting: str, prefix: str) -> str | None:
 
 def _best_exception(search: Search, name: str) -> Search | None:
     ending = search.exceptions.get(name, "")
-    trials = [
-        (search.with_exceptions(name, f"{ending}|{setting}"), cost)
-        for setting, cost in _hopeful(_Mentions(search, name))
+    starts = [(search, ending)]
+    if search.candidates.corpus.is_dated and FINAL not in ending.split("|"):
+        # What a later note says of a problem, as that it is over, overrules the earlier notes.
+        starts.append((search.with_exceptions(name, f"{ending}|{FINAL}"), f"{ending}|{FINAL}"))
+    trials = [(start, COST) for start, _ in starts[1:]] + [
+        (search.with_exceptions(name, f"{before}|{setting}"), cost + (start is not search))
+        for start, before in starts
+        for setting, cost in _hopeful(_Mentions(start, name))
     ]
-    best, cost = min(trials, key=lambda trial: _loss(trial[0]) + trial[1], default=(search, 0))
-    return best if _loss(best) + cost < _loss(search) else None
+    best, cost = min(trials, key=lambda trial: trial[0].loss + trial[1], default=(search, 0))
+    return best if best.loss + cost < search.loss else None

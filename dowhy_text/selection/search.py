@@ -14,6 +14,7 @@ import numpy as np
 
 from dowhy_text.arrays import Array
 from dowhy_text.channels.design_matrix import Column, DesignMatrix, Role
+from dowhy_text.channels.phrases import REPEATS
 from dowhy_text.parallel import stop_if_abandoned
 from dowhy_text.selection.candidates import Candidates
 from dowhy_text.selection.joint_model import RIDGE_THRESHOLD, JointModel
@@ -55,15 +56,31 @@ class Search:
     examined: frozenset[tuple[str, int]] = frozenset()  # for exceptions: concepts, and their sizes
     taken: frozenset[tuple[int, str | None]] = frozenset()  # no step is taken twice, so it ends
 
+    @property
+    def loss(self) -> float:
+        """In nats."""
+        return sum(equation.loss for equation in self.model.equations)
+
     def with_concept(self, name: str, concept: Concept) -> Search:
         if not concept:
             concepts = {other: kept for other, kept in self.concepts.items() if other != name}
-            return replace(self, model=self.model.without_columns([name]), concepts=concepts)
+            model = self.model.without_columns([name, name + REPEATS])
+            return replace(self, model=model, concepts=concepts)
         mentioned = self.candidates.hits(members(concept), self.exceptions.get(name, "")) > 0
         column = Column(mentioned.astype(float), "phrases", Role.CONCEPT)
         model = self.model.with_columns(DesignMatrix(len(mentioned), {name: column}))
         model = model if name in self.concepts else model.with_term((name,))
-        return replace(self, model=model, concepts={**self.concepts, name: concept})
+        search = replace(self, model=model, concepts={**self.concepts, name: concept})
+        return search.with_repeats(name) if name + REPEATS in model.design.columns else search
+
+    def with_repeats(self, name: str) -> Search:
+        """With a term for the number of a concept's further mentions."""
+        keys = [key + self.exceptions.get(name, "") for key in self.keys(name)]
+        counts = self.candidates.corpus.mentions(keys).sum(axis=1)[self.candidates.documents]
+        column = Column(np.maximum(counts - 1, 0), "phrases", Role.OPTIONAL, name)
+        model = self.model.with_columns(DesignMatrix(len(counts), {name + REPEATS: column}))
+        is_new = name + REPEATS not in self.model.design.columns
+        return replace(self, model=model.with_term((name + REPEATS,)) if is_new else model)
 
     def with_exceptions(self, name: str, ending: str) -> Search:
         search = replace(self, exceptions={**self.exceptions, name: ending})
@@ -102,10 +119,9 @@ class Steps(NamedTuple):
     pair: Callable[[Search], Search]  # when all has settled: may found a concept with a product
 
 
-def search_concepts(model: JointModel, candidates: Candidates, steps: Steps) -> Search:
-    search = Search(model, candidates)
+def search_concepts(search: Search, steps: Steps) -> Search:
     for _ in range(MAX_ROUNDS):
-        pruned = _prune(steps.narrow(_grow(search, _screen(search))))
+        pruned = _prune(steps.narrow(grown(search, search.candidates.cost)))
         model = steps.revise(pruned.model)
         settled = pruned.model is search.model and model.terms == pruned.model.terms
         # The blocks enter last, so that they cannot take up what a few phrases explain.
@@ -128,13 +144,13 @@ def with_partnership(search: Search) -> Search:
     return replace(search, model=search.model.with_term(term))
 
 
-def _screen(search: Search) -> Array:
+def _screen(search: Search, cost: Array) -> Array:
     """One pass over all candidates, for those worth an exact look."""
     model, candidates = search.model, search.candidates
     residuals = np.hstack([equation.standard for equation in model.equations])
     weighted = model.sample.weights[:, None] * residuals
     totals = candidates.totals(np.hstack([weighted, search.widening_gains()])).T.copy()
-    size, cost = candidates.frequency, candidates.cost
+    size = candidates.frequency
     variance = size * np.maximum(1 - size / len(residuals), 0.05)
     skew = np.concatenate([equation.skew for equation in model.equations])
     sums, widening = totals[: len(skew)], totals[len(skew) :].max(axis=0, initial=-np.inf)
@@ -152,12 +168,13 @@ def _screen(search: Search) -> Array:
     return np.unique(np.concatenate(pool))
 
 
-def _grow(search: Search, pool: Array) -> Search:
-    if not len(pool):
+def grown(search: Search, cost: Array, most_concepts: int = MAX_CONCEPTS) -> Search:
+    """After one round of founding and widening, at these costs."""
+    if not len(pool := _screen(search, cost)):
         return search
     candidates, sample = search.candidates, search.model.sample
-    columns, cost = candidates.columns(pool), candidates.cost[pool]
-    room = min(MAX_CONCEPTS, len(sample) // ROWS_PER_CONCEPT)
+    columns, cost = candidates.columns(pool), cost[pool]
+    room = min(most_concepts, len(sample) // ROWS_PER_CONCEPT)
     for step in range(STEPS_PER_ROUND):
         stop_if_abandoned()
         model, targets = search.model, [None, *search.concepts]
@@ -223,7 +240,7 @@ def _prune(search: Search) -> Search:
     while search.concepts:
         model, cost = search.model, search.candidates.cost
         margins = {
-            name: model.support([term for term in model.terms if name in term])
+            name: model.support([term for term in model.terms if {name, name + REPEATS} & {*term}])
             - CONCEPT_RENT * cost[list(concept)].min()
             for name, concept in search.concepts.items()
         }

@@ -17,6 +17,7 @@ from dowhy_text.selection.instruments import find_instruments, suspect_columns, 
 from dowhy_text.selection.joint_model import JointModel
 from dowhy_text.selection.log_scale import on_log_scale
 from dowhy_text.selection.search import Search, Steps, members, search_concepts, with_partnership
+from dowhy_text.selection.second_start import with_second_start
 from dowhy_text.selection.terms import revise_terms
 
 
@@ -80,9 +81,11 @@ def select(
 
     candidates = Candidates.of(corpus, sample)
     start = steps.revise(model) if len(model.terms) > sample.n_arms else model
-    search = search_concepts(start, candidates, steps)
+    search = search_concepts(Search(start, candidates), steps)
+    if "second start" not in off:
+        search = with_second_start(search, steps)
     if "log scale" not in off and (logged := on_log_scale(search.model)) is not None:
-        search = search_concepts(replace(model, sample=logged), candidates, steps)
+        search = search_concepts(Search(replace(model, sample=logged), candidates), steps)
 
     instruments = instruments_of(search.model, list(search.concepts))
     full, phrases = search.model, None

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import copy
-from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+import hashlib
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property, wraps
 from typing import TYPE_CHECKING, Any
@@ -12,9 +12,11 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 import pandas as pd
+from joblib import delayed
 from scipy import sparse
 
-from dowhy_text.arrays import Array, Sparse, presence, tally
+from dowhy_text.arrays import Array, Sparse, presence, row_range, tally
+from dowhy_text.parallel import MAX_THREADS, side_by_side
 from dowhy_text.text.encoders import DEFAULT_ENCODER, EncoderId, load_encoder
 from dowhy_text.text.exclusion import find_excluded
 from dowhy_text.text.families import Families, find_families
@@ -23,7 +25,9 @@ from dowhy_text.text.hidden import Exclusions, HiddenKeys, digests_of
 from dowhy_text.text.keys import label_of_key
 from dowhy_text.text.phrases import PhraseIndex, index_phrases
 from dowhy_text.text.rules import Reading
-from dowhy_text.text.tokens import FIRST_WORD, PAUSE, plain_forms, tokenise
+from dowhy_text.text.texts import Texts
+from dowhy_text.text.tokeniser import tokenise
+from dowhy_text.text.tokens import FIRST_WORD, PAUSE, TOKENS_AT_ONCE, Tokens
 from dowhy_text.text.transformer import TransformerEncoder
 from dowhy_text.text.word_vectors import WordVectors
 
@@ -31,51 +35,52 @@ if TYPE_CHECKING:
     from dowhy_text.text.spans import Spans
     from dowhy_text.text.states import TokenStates
 
-MAX_VOCABULARY = 2_000_000
 RECENT = 16  # a few concepts of a few folds
 
 
 class Corpus(Finder):
-    """Documents with their words, phrases and vectors, each computed on first use."""
+    """Documents with their words, phrases and vectors, each computed on first use.
 
-    def __init__(self, texts: Sequence[str], reading: Reading) -> None:
-        self.reading = reading
-        rows = Counter(texts)
-        self.texts = list(rows)
-        plain = np.array(plain_forms(self.texts, reading.rules), object)
-        codes, documents = pd.factorize(plain)
-        self._positions = dict(zip(self.texts, codes.tolist(), strict=True))
-        self.documents: list[str] = documents.tolist()
-        self.copies = np.bincount(codes, list(rows.values()))  # the rows that have each document
+    It holds word ids, and no copy of the text.
+    """
 
-        tokens = tokenise(self.documents, reading.rules)
-        if len(tokens.index) > MAX_VOCABULARY:
-            raise ValueError(
-                f"The text has {len(tokens.index):,} distinct words; the limit is "
-                f"{MAX_VOCABULARY:,}. Remove codes, hashes and other identifiers from it."
-            )
+    def __init__(self, texts: Iterable[str], reading: Reading) -> None:
+        texts = Texts.of(texts)
+        _, firsts, rows = np.unique(texts.digests, return_index=True, return_inverse=True)
+        # Repeats are dropped before reading only if that saves more than the copy costs.
+        if len(firsts) < len(texts) / 2:
+            tokens, documents = tokenise(Texts(texts.column.iloc[np.sort(firsts)]), reading.rules)
+            documents = documents[np.argsort(np.argsort(firsts))][rows]
+        else:
+            tokens, documents = tokenise(texts, reading.rules)
+        self._set_up(tokens, reading, pd.Series(documents[firsts], texts.digests[firsts]))
+        self.copies = np.bincount(documents).astype(float)  # the rows that have each document
+
+    def _set_up(self, tokens: Tokens, reading: Reading, by_digest: pd.Series) -> None:
+        self.reading, self._by_digest = reading, by_digest
         self.excluded, self.n_absent_exclusions = find_excluded(
             reading.exclude, tokens, reading.rules
         )
+        self._excluded_ids = tokens.ids[self.excluded]
         tokens.ids[self.excluded] = PAUSE
         super().__init__(tokens, reading.rules)
-        self.tokens, self.lengths, self.spellings = tokens, tokens.lengths, tokens.spellings
+        self.lengths, self.spellings = tokens.lengths, tokens.spellings
         self._by_group: Sparse | None = None  # groups x documents
         self._derived: dict[str, Any] = {}
         self._recent: dict[Hashable, Any] = {}
 
     def __len__(self) -> int:
-        return len(self.documents)
+        return len(self.lengths)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Corpus:
         return self  # hosts copy estimators freely; the corpus never changes
 
-    def holds(self, texts: Sequence[str]) -> bool:
-        return all(map(self._positions.__contains__, texts))
+    def holds(self, texts: Iterable[str]) -> bool:
+        return bool(np.isin(Texts.of(texts).digests, self._by_digest.index).all())
 
-    def numbers(self, texts: Sequence[str]) -> Array:
+    def numbers(self, texts: Iterable[str]) -> Array:
         """The document that each of the corpus's texts became."""
-        return np.fromiter(map(self._positions.__getitem__, texts), int, len(texts))
+        return self._by_digest.loc[Texts.of(texts).digests].to_numpy(int, copy=True)
 
     def grouped(self, documents: Array, groups: Array | None) -> Corpus:
         """The same reading, told each row's document and group."""
@@ -84,6 +89,15 @@ class Corpus(Finder):
         if groups is not None:
             corpus._by_group = presence(tally(groups, documents, (groups.max() + 1, len(self))))
         return corpus
+
+    @property
+    def is_large(self) -> bool:
+        """Whether each pass over it has batches enough for all the threads."""
+        return len(self.ids) > 2 * MAX_THREADS * TOKENS_AT_ONCE
+
+    @property
+    def is_dated(self) -> bool:
+        return self.scopes.timeline.is_dated
 
     @property
     def has_groups(self) -> bool:
@@ -113,29 +127,47 @@ class Corpus(Finder):
     @property
     def one_groups_words(self) -> Array:
         """`is_one_groups`, by word."""
-        return self.once("one group's words", lambda: self.is_one_groups(self.has_word))
+        return self.once("one group's words", lambda: self.is_one_groups(self.counts))
 
     @cached_property
     def counts(self) -> Sparse:
-        """Documents x words."""
-        real = self.ids >= FIRST_WORD
-        return tally(self.tokens.owners[real], self.ids[real], (len(self), len(self.words)))
+        """Documents x words, in the narrowest type that holds them."""
 
-    @cached_property
-    def has_word(self) -> Sparse:
-        return presence(self.counts)
+        def counted(documents: Array) -> Sparse:
+            part = self.tokens.take(documents)
+            real = np.flatnonzero(part.ids >= FIRST_WORD)
+            found = tally(
+                part.documents_at(real), part.ids[real], (len(documents), len(self.words))
+            )
+            return found.astype(np.min_scalar_type(int(found.data.max(initial=0))), copy=False)
 
-    @cached_property
-    def _by_word(self) -> sparse.csc_array:
-        return self.counts.tocsc()
+        parts = side_by_side([delayed(counted)(documents) for documents in self.tokens.batches()])
+        return sparse.vstack(parts, format="csr")
 
     @cached_property
     def word_totals(self) -> Array:
-        return self.counts.sum(axis=1)
+        """By document."""
+        boundaries = self.tokens.documents_at(
+            self.scopes.where(np.arange(len(self.words)) < FIRST_WORD)
+        )
+        return (self.lengths - np.bincount(boundaries)).astype(np.float32)
+
+    @cached_property
+    def _word_sums(self) -> Array:
+        """By word: the rows that have it, and its mentions in the distinct documents."""
+        sums = np.zeros((2, len(self.words)))
+        for documents in self.tokens.batches():
+            part = row_range(self.counts, slice(documents[0], documents[-1] + 1))
+            sums += self.copies[documents] @ presence(part), np.ones(len(documents)) @ part
+        return sums
+
+    @property
+    def rows_with_word(self) -> Array:
+        return self._word_sums[0]
 
     @cached_property
     def phrases(self) -> PhraseIndex:
-        return index_phrases(self.tokens, self.scopes, self.has_word, self.copies)
+        return index_phrases(self.scopes, self.counts, self.rows_with_word, self.copies)
 
     @cached_property
     def word_array(self) -> Array:
@@ -146,7 +178,7 @@ class Corpus(Finder):
         return find_families(self.word_array, self.reading.rules)
 
     def key(self, column: int) -> str:
-        """The name of a column of `phrases.present`."""
+        """The name of one of the `phrases`."""
         return (
             self.words[column] if column < len(self.words) else self.phrases.key(column, self.words)
         )
@@ -172,12 +204,12 @@ class Corpus(Finder):
     def mentions(self, keys: Sequence[str]) -> Sparse:
         """Documents x keys: how often each phrase occurs, whether or not it recurs here."""
         is_word = np.array([key in self.index for key in keys], bool)
-        words = self._by_word[:, [self.index[key] for key in keys if key in self.index]].tocoo()
+        words = self.counts[:, [self.index[key] for key in keys if key in self.index]].tocoo()
         others = np.flatnonzero(~is_word)
         positions, numbers = self.occurrences([keys[i] for i in others.tolist()])
-        rows = np.r_[words.row, self.tokens.owners[positions]]
+        rows = np.r_[words.row, self.tokens.documents_at(positions)]
         columns = np.r_[np.flatnonzero(is_word)[words.col], others[numbers]]
-        values = np.r_[words.data, np.ones(len(positions), np.float32)]
+        values = np.r_[words.data.astype(np.float32), np.ones(len(positions), np.float32)]
         return sparse.csr_array((values, (rows, columns)), shape=(len(self), len(keys)))
 
     @cached_property
@@ -193,7 +225,7 @@ class Corpus(Finder):
     @cached_property
     def unreadable_share(self) -> float:
         """The share of words, counted as they occur, that the encoder has no vector for."""
-        totals = self.counts.sum(axis=0) * np.array([word.isalpha() for word in self.words])
+        totals = self._word_sums[1] * np.array([word.isalpha() for word in self.words])
         return float(totals[self._encoded[1]].sum() / max(totals.sum(), 1))
 
     def once[Derived](self, name: str, derive: Callable[[], Derived]) -> Derived:
@@ -233,7 +265,10 @@ class Corpus(Finder):
 
     @cached_property
     def _unexcluded(self) -> Corpus:
-        return Corpus(self.texts, replace(self.reading, exclude=Exclusions()))
+        whole, tokens = Corpus.__new__(Corpus), replace(self.tokens, ids=self.ids.copy())
+        tokens.ids[self.excluded], whole.copies = self._excluded_ids, self.copies
+        whole._set_up(tokens, replace(self.reading, exclude=Exclusions()), self._by_digest)
+        return whole
 
 
 def per_corpus[Derived](derive: Callable[[Corpus], Derived]) -> Callable[[Corpus], Derived]:
@@ -241,8 +276,9 @@ def per_corpus[Derived](derive: Callable[[Corpus], Derived]) -> Callable[[Corpus
     return wraps(derive)(lambda corpus: corpus.once(derive.__name__, lambda: derive(corpus)))
 
 
-def read_words(texts: Sequence[str]) -> tuple[Corpus, Array]:
+def read_words(texts: Iterable[str]) -> tuple[Corpus, Array]:
     """A corpus for work that needs no encoder, and each text's document in it."""
+    texts = Texts.of(texts)
     corpus = Corpus(texts, Reading(EncoderId(DEFAULT_ENCODER)))
     return corpus, corpus.numbers(texts)
 
@@ -251,12 +287,13 @@ def read_words(texts: Sequence[str]) -> tuple[Corpus, Array]:
 IN_USE: WeakValueDictionary[tuple[Hashable, Hashable], Corpus] = WeakValueDictionary()
 
 
-def read_corpus(texts: tuple[str, ...], reading: Reading, groups: Array | None = None) -> Corpus:
+def read_corpus(texts: Texts, reading: Reading, groups: Array | None = None) -> Corpus:
     """A corpus to train on, shared with any estimate that has read the same text the same way.
 
     `groups` numbers each text's group.
     """
-    read, grouping = (texts, reading), None if groups is None else groups.tobytes()
+    read = hashlib.sha256(texts.digests.tobytes()).digest(), reading
+    grouping = None if groups is None else groups.tobytes()
     if (corpus := IN_USE.get((read, grouping))) is None:
         alike = [other for (key, _), other in list(IN_USE.items()) if key == read]
         corpus = alike[0] if alike else Corpus(texts, reading)

@@ -114,7 +114,8 @@ def find_excluded(
         is_slow: digests_of(map(shape_of if is_slow else str, tokens.words), salt) % _HINTS
         for is_slow in {bool(term.slow_digest) for term in terms}
     }
-    is_last = np.diff(tokens.owners, append=-1) != 0
+    is_last = np.zeros(len(ids), bool)
+    is_last[tokens.bounds[1:] - 1] = True
     positions, n_absent = [], 0
     for (is_marks, n_words, is_slow), alike in groupby(terms, _kind):
         wanted, marks = list(alike), tokens.is_mark[ids] & (not is_marks)

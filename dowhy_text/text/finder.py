@@ -7,17 +7,19 @@ from collections.abc import Sequence
 import numpy as np
 
 from dowhy_text.arrays import Array
-from dowhy_text.text.keys import NUMBER, split_key
+from dowhy_text.text.keys import NUMBER, SUMMARY, split_key
 from dowhy_text.text.numbers import Numbers
 from dowhy_text.text.rules import TextRules
 from dowhy_text.text.scopes import Scopes, spans
+from dowhy_text.text.timeline import FINAL
 from dowhy_text.text.tokens import Tokens
 
 
 class Finder:
     def __init__(self, tokens: Tokens, rules: TextRules) -> None:
-        self.ids, self.index, self.words = tokens.ids, tokens.index, tokens.words
-        self.scopes, self.numerals = Scopes(tokens, rules), Numbers(tokens, rules)
+        self.tokens, self.ids, self.index = tokens, tokens.ids, tokens.index
+        self.words, self.scopes = tokens.words, Scopes(tokens, rules)
+        self.numerals = Numbers(self.scopes)
 
     def knows(self, key: str) -> bool:
         return all(word in self.index or word == NUMBER for word in split_key(key)[0])
@@ -28,11 +30,15 @@ class Finder:
         for number, key in enumerate(keys):
             if self.knows(key) and (parts := split_key(key))[0]:
                 by_settings.setdefault(tuple(parts[1]), []).append((number, parts[0]))
+        self.scopes.locate(words[0] for alike in by_settings.values() for _, words in alike)
         found = [np.empty((2, 0), int)]
         for settings, phrases in by_settings.items():
             starts = self._starts(phrases)
+            if FINAL in settings:  # among all mentions, so before any other setting
+                starts = starts[:, self.scopes.timeline.is_final(*starts)]
             for setting in settings:
-                starts = starts[:, self.scopes.holds(setting, starts[0])]
+                if setting != FINAL and not setting.startswith(SUMMARY):
+                    starts = starts[:, self.scopes.holds(setting, starts[0])]
             found.append(starts)
         positions, numbers = np.hstack(found)
         return positions, numbers
@@ -45,7 +51,7 @@ class Finder:
         positions, owners = spans(starts, starts + sizes[numbers])
         found = [np.stack([positions, numbers[owners]])]
         for number in (n for n in np.unique(numbers) if NUMBER in words[n]):
-            labels = self.numerals.places([" ".join(words[number])])[1]
+            labels = self.numerals.places(" ".join(words[number]))[1]
             found.append(np.stack([labels, np.full(len(labels), number)]))
         positions, numbers = np.hstack(found)
         return positions, numbers
@@ -55,7 +61,7 @@ class Finder:
         found = []
         for number, words in phrases:
             if NUMBER in words:
-                starts = self.numerals.places([" ".join(words)])[0]
+                starts = self.numerals.places(" ".join(words))[0]
             else:
                 starts = self.scopes.places(words[0])
                 for offset, word in enumerate(words[1:], 1):

@@ -1,7 +1,8 @@
 """A phrase's key, and the label that people read.
 
 A key is the phrase's words, then "|" before each setting that it must stand in: "fever|negated".
-A number's key has "#" in place of the number: "lactate #".
+A number's key has "#" in place of the number: "lactate #". It may also say how a document's values
+are summarised: "lactate #|summary last".
 """
 
 from __future__ import annotations
@@ -9,9 +10,10 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable
 
+from dowhy_text.text.timeline import FINAL
 from dowhy_text.text.tokens import join_words, words_of
 
-NUMBER = "#"
+NUMBER, SUMMARY = "#", "summary "
 _SHOWN_NUMBER = "[number]"
 # How each kind of setting reads, around its cue.
 _WORDING = {
@@ -23,9 +25,34 @@ _WORDING = {
     "before": "before {}",
     "under": "under {}",
 }
+# The settings that have no cue: whole ones first, and then kinds with a number.
+_CUELESS = {
+    "negated": "negated",
+    "affirmed": "affirmed",
+    FINAL: "at its last mention",
+    "latest 1": "in the latest note",
+    "earliest 1": "in the first note",
+    "within 1": "in the last day",
+    "summary first": "first value",
+    "summary last": "last value",
+    "summary previous": "last value but one",
+    "summary max": "highest value",
+    "summary min": "lowest value",
+    "summary mean": "mean value",
+    "summary change": "change from first to last",
+    "summary step": "latest change",
+    "summary slope": "change for each day",
+    "column {}": "column {}",
+    "within {}": "in the last {} days",
+    "over {}": "over {} days before",
+    "latest {}": "in the latest {} notes",
+    "earliest {}": "in the first {} notes",
+}
+_AMOUNT = r"\d+(?:\.\d+)?"
 _CUES = r'"[^" ]+"(?: until "[^" ]+")?'
 _CUED = "|".join(wording.format(_CUES) for wording in _WORDING.values())
-_SETTING = re.compile(rf"negated|affirmed|column \d+|(?:not )?(?:{_CUED})")
+_PLAIN = "|".join(wording.format(_AMOUNT) for wording in _CUELESS.values())
+_SETTING = re.compile(rf"(?:{_PLAIN}|(?:not )?(?:{_CUED}))(?=,|\)|$)")
 _NUMBER_LABEL = re.compile(r"[^#|\s]+ #(?: #)?|# [^|\s]+(?: [^#|\s]+)?")  # see text/numbers.py
 
 
@@ -41,7 +68,7 @@ def is_number(key: str) -> bool:
 
 def cues_of(key: str) -> list[str]:
     settings = (setting.removeprefix("not ").split() for setting in split_key(key)[1])
-    return [cue for kind, *cues in settings if kind != "column" for cue in cues[::2]]
+    return [cue for kind, *cues in settings if kind in _WORDING for cue in cues[::2]]
 
 
 def respelt(key: str, spell: Callable[[str], str]) -> str:
@@ -51,7 +78,7 @@ def respelt(key: str, spell: Callable[[str], str]) -> str:
     for setting in settings:
         terms = setting.split()
         first_cue = 2 if terms[0] == "not" else 1
-        if "column" not in terms[:first_cue]:
+        if terms[first_cue - 1] in _WORDING:
             terms[first_cue::2] = map(spell, terms[first_cue::2])
         parts.append(" ".join(terms))
     return "|".join(parts)
@@ -69,8 +96,10 @@ def label_of_key(key: str, spell: Callable[[str], str]) -> str:
     def shown(setting: str) -> str:
         denied = "not " if setting.startswith("not ") else ""
         kind, *cues = setting.removeprefix(denied).split()
-        if not cues or kind == "column":
-            return "affirmed" if setting == "not negated" else setting
+        if setting == "not negated":
+            return "affirmed"
+        if kind not in _WORDING:
+            return _CUELESS.get(setting) or _CUELESS[f"{kind} {{}}"].format(*cues)
         return denied + _WORDING[kind].format(" until ".join(f'"{spell(c)}"' for c in cues[::2]))
 
     words, settings = split_key(key)
@@ -99,7 +128,7 @@ def key_of_term(term: object, option: str) -> str:
     key = key_of_label(term.strip()) if isinstance(term, str) else ""
     if not split_key(key)[0]:
         raise ValueError(f"{option} takes words and phrases, but holds {term!r}.")
-    if is_number(key) and not _NUMBER_LABEL.fullmatch(key):
+    if is_number(key) and not _NUMBER_LABEL.fullmatch(key.partition("|")[0]):
         raise ValueError(
             f"{option} holds {term!r}, but a number is named by one word before it or up to two "
             'after it, as in "lactate [number]" and "[number] year old".'
@@ -113,4 +142,8 @@ def _setting_of(shown: str) -> str:
         if re.fullmatch(wording.format(_CUES), shown.removeprefix(denied)):
             cues = ("".join(words_of(cue)) for cue in re.findall('"(.+?)"', shown))
             return f"{denied}{kind} {' until '.join(cues)}"
-    return shown
+    return next(
+        setting.format(*found.groups())
+        for setting, wording in _CUELESS.items()
+        if (found := re.fullmatch(wording.format(f"({_AMOUNT})"), shown))
+    )

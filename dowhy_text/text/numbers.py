@@ -10,16 +10,15 @@ A label is a key with "#" for the number:
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
 from dowhy_text.arrays import Array
 from dowhy_text.text.keys import NUMBER
-from dowhy_text.text.rules import TextRules
+from dowhy_text.text.scopes import Scopes, spans
 from dowhy_text.text.tokens import FIRST_WORD, PAUSE, Tokens
 
 _NUMERAL = re.compile(r"-?\d+(?:[.,]\d+)*")
@@ -49,9 +48,13 @@ def decimal_mark_of(words: Collection[str]) -> str:
 
 @dataclass(frozen=True)
 class Numbers:
-    tokens: Tokens
-    rules: TextRules
+    scopes: Scopes
     _values: dict[str, Array] = field(default_factory=dict)
+    _places: dict[str, Array] = field(default_factory=dict)
+
+    @property
+    def tokens(self) -> Tokens:
+        return self.scopes.tokens
 
     @cached_property
     def _numerals(self) -> dict[int, str]:
@@ -73,23 +76,28 @@ class Numbers:
         return self._values[decimal_mark]
 
     @cached_property
-    def _labelled(self) -> tuple[Array, Array, Array]:
-        """For each pairing of a number with a label: the number's position, the position of the
-        label's word, and the label's code."""
-        ids, n_words = self.tokens.ids, len(self.tokens.words)
-        is_number = np.zeros(n_words, bool)
+    def _is_number(self) -> Array:
+        is_number = np.zeros(len(self.tokens.words), bool)
         is_number[list(self._numerals)] = True
-        places, found = np.flatnonzero(is_number[ids]), []
-        kinds = np.where(is_number, 0, np.arange(n_words))  # all numbers are one word
+        return is_number
+
+    def pairings(self, ids: Array, places: Array | None = None) -> Array:
+        """3 x the pairings of a number with a label: the number's position, the position of the
+        label's word, and the label's code. `ids` are tokens of this vocabulary."""
+        is_number, n_words, found = self._is_number, len(self.tokens.words), []
+        places = np.flatnonzero(is_number[ids]) if places is None else places
+
+        def kinds(positions: Array) -> Array:
+            return ids[positions].astype(np.int64) * ~is_number[ids[positions]]  # all are one word
 
         def add(pattern: int, numbers: Array, words: Array, second: Array | int = 0) -> None:
-            codes = (kinds[ids[words]] * n_words + second) * len(_PATTERNS) + pattern
+            codes = (kinds(words) * n_words + second) * len(_PATTERNS) + pattern
             found.append(np.stack([numbers, words, codes]))
 
         # "Lactate, 4.2" is a style of its own. Any other comma ends the label's clause.
         numbers = places
         words = places - 1 - (ids[places - 1] == PAUSE)
-        for _ in range(self.rules.label_reach):
+        for _ in range(self.scopes.rules.label_reach):
             going = (ids[words] >= FIRST_WORD) & ~is_number[ids[words]]
             numbers, words = numbers[going], words[going]
             add(0, numbers, words)
@@ -98,11 +106,9 @@ class Numbers:
             words = words - 1
         numbers = places[ids[places + 1] >= FIRST_WORD]
         add(2, numbers, numbers + 1)
-        numbers = numbers[(kinds[ids[numbers + 2]] >= FIRST_WORD)]
+        numbers = numbers[kinds(numbers + 2) >= FIRST_WORD]
         add(3, numbers, numbers + 1, ids[numbers + 2])
-        entries = np.hstack(found)
-        numbers, words, codes = entries[:, np.lexsort([entries[0], entries[2]])]
-        return numbers, words, codes
+        return np.hstack(found)
 
     def key(self, code: int) -> str:
         words, pattern = divmod(code, len(_PATTERNS))
@@ -122,20 +128,21 @@ class Numbers:
             return -1
         return (first * len(self.tokens.words) + second) * len(_PATTERNS) + pattern
 
-    def places(self, keys: Sequence[str]) -> tuple[Array, Array]:
-        """The positions of the numbers under some labels, and of the words that label them."""
-        numbers, words, codes = self._labelled
-        ranges = [np.searchsorted(codes, [code, code + 1]) for code in map(self._code, keys)]
-        at = np.concatenate([np.arange(*ends) for ends in ranges])
-        at = at[np.argsort(numbers[at], kind="stable")]
-        return numbers[at], words[at]
+    def _search(self, label: str) -> Array:
+        """The rows of `pairings` for one label, by looking only around its word."""
+        ids, reach = self.tokens.ids, self.scopes.rules.label_reach + 1
+        if words := [word for word in label.split() if word != NUMBER]:
+            around = self.scopes.places(words[0])
+            near = np.unique(spans((around - 1).clip(0), (around + reach + 1).clip(0, len(ids)))[0])
+            places = near[self._is_number[ids[near]]]
+        else:
+            places = self.scopes.where(self._is_number)
+        found = self.pairings(ids, places)
+        found = found[:2, found[2] == self._code(label)]
+        return found[:, np.argsort(found[0], kind="stable")]
 
-    def table(self, least_documents: int) -> pd.DataFrame:
-        """The "document" and "value" of every number under each "label" that recurs, in order."""
-        numbers, _, codes = self._labelled
-        values = self.values(self.decimal_mark)[self.tokens.ids[numbers]]
-        table = pd.DataFrame(
-            {"label": codes, "document": self.tokens.owners[numbers], "value": values}
-        ).dropna()
-        sizes = table.drop_duplicates(["label", "document"]).label.value_counts()
-        return table[table.label.isin(sizes.index[sizes >= least_documents])]
+    def places(self, label: str) -> Array:
+        """The positions of the numbers under a label, above those of the words that label them."""
+        if label not in self._places:
+            self._places[label] = self._search(label)
+        return self._places[label]

@@ -1,172 +1,233 @@
-"""Everything that recurs enough for a search to screen: words, phrases, and words in a setting."""
+"""Everything that recurs enough for a search to screen: words, phrases, and either in a setting.
+
+In a long record nearly every common word occurs somewhere, so its mere presence says nothing. Such
+phrases are also listed by the *part* of the record that they are in: a period, or a section.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import reduce
 
 import numpy as np
-import pandas as pd
+from joblib import delayed
 from scipy import sparse
 
-from dowhy_text.arrays import Array, Sparse, positions_in, presence, tally
-from dowhy_text.text.scopes import Scopes
-from dowhy_text.text.tokens import PAUSE, Tokens
+from dowhy_text.arrays import (
+    ENTRIES_AT_ONCE,
+    Array,
+    Sparse,
+    batches,
+    distinct,
+    positions_in,
+    presence,
+    row_range,
+)
+from dowhy_text.parallel import side_by_side
+from dowhy_text.text.phrase_kinds import (
+    MAX_WORDS,
+    Batch,
+    Kind,
+    Mentions,
+    Survey,
+    cued,
+    last_affirmed,
+    plain_settings,
+    runs,
+)
+from dowhy_text.text.scopes import Scopes, spans
+from dowhy_text.text.timeline import is_period
+from dowhy_text.text.tokens import FIRST_WORD, PAUSE
+from dowhy_text.threads import release_memory
 
-MAX_WORDS = 3
-MIN_ROWS, ROWS_PER_FLOOR_ROW = 3, 2000  # a phrase in under 1 row of 2,000 cannot confound
-# A word in a setting is screened for the case in which its mere presence says nothing, as when
-# every note asks about it. That takes a common word, and a setting that it is often in. In other
-# cases the word is found first, and then its exceptions.
-COMMON_SHARE, MIN_COMMON_ROWS, MAX_COMMON = 0.03, 12, 1000
-SETTING_SHARE = 0.05  # of the word's mentions
-PAIR_SHARE = 0.015  # of the documents
-# Pairs that meet no more than by chance are kept only within this many entries, or this share of
-# the tokens, which bounds the time that they add to each screen.
-FREE_ENTRIES, ENTRIES_PER_TOKEN = 100_000, 0.25
-RARER = 0.7
-OPPOSITE = {"after": "before", "following": "preceding"}
-MAX_TOKENS_AT_ONCE = 200_000  # bounds the memory of listing pairs
-
-# Some columns: documents x phrases, their words, and their kind of setting.
-Block = tuple[Sparse, Array, str | Array]
+MAX_HEADINGS, HEADING_SHARE = 11, 0.2  # a section is a part if this share of the documents have it
+PART_BUDGET = (300_000, 0.2)  # as those of the kinds of phrase
+NOVEL_SHARE = 0.3  # of a phrase's rows, at least, must lack it in the part, or the part adds little
 
 
 @dataclass(frozen=True)
 class PhraseIndex:
-    """Which documents hold which phrases. The first columns are the words, by their ids."""
+    """Which documents hold which phrases. The first phrases are the words, by their ids."""
 
-    present: Sparse
+    by_phrase: Sparse  # phrases x documents, in booleans
     words: Array  # phrases x MAX_WORDS word ids, padded with PAUSE; any cue comes after its word
     settings: Array  # by phrase: its setting, without the cue, or ""
+    parts: Array  # by phrase: the part of the record that it must be in, or ""
+    timeless: Array  # by phrase: the same phrase in any period
 
-    @cached_property
-    def by_phrase(self) -> Sparse:
-        """Phrases x documents."""
-        return self.present.T.tocsr()
+    @property
+    def is_plain(self) -> Array:
+        return (self.settings == "") & (self.parts == "")
 
     @property
     def has_cue(self) -> Array:
-        return (self.settings != "") & (self.words[:, 1] != PAUSE)
+        return ((self.settings != "") & (self.words[:, 1] != PAUSE)) | (self.parts != "")
+
+    def totals(self, values: Array, n_phrases: int | None = None) -> Array:
+        """For each phrase, or the first few: sums of values over the documents that have it."""
+
+        def of(phrases: slice) -> Array:  # by parts, as scipy copies the entries into wider numbers
+            return row_range(self.by_phrase, phrases) @ values
+
+        parts = batches(np.diff(self.by_phrase.indptr)[:n_phrases], ENTRIES_AT_ONCE)
+        threads = 1 + len(parts) // 4  # which take longer to start than a few parts do
+        return np.concatenate(side_by_side(list(map(delayed(of), parts)), threads))
+
+    def present(self, phrases: Array | slice = slice(None)) -> sparse.csc_array:
+        """Documents x some phrases: ones where they occur."""
+        return presence(self.by_phrase[phrases]).T
 
     def key(self, column: int, vocabulary: list[str]) -> str:
-        words, setting = (
-            [vocabulary[i] for i in self.words[column] if i != PAUSE],
-            self.settings[column],
+        words = [vocabulary[i] for i in self.words[column] if i != PAUSE]
+        setting, part = self.settings[column], self.parts[column]
+        key = f"{words[0]}|{' '.join([setting, *words[1:]])}" if setting else " ".join(words)
+        return f"{key}|{part}" if part else key
+
+
+def _incidence(phrases: Array, documents: Array, shape: tuple[int, int]) -> Sparse:
+    places = phrases.astype(np.int32, copy=False), documents.astype(np.int32, copy=False)
+    return sparse.csr_array((np.ones(len(phrases), bool), places), shape=shape)
+
+
+def _common_headings(sample: Batch) -> list[str]:
+    """The words that head the most text, of those that many documents have."""
+    tokens, (starts, ends) = sample.scopes.tokens, sample.scopes.sections
+    places, sections = spans(starts, ends)
+    words, n_words = tokens.ids[places], len(tokens.words)
+    shape = n_words, len(sample.documents)
+    shares = _incidence(words, sample.owners[places], shape) @ sample.copies / sample.copies.sum()
+    governed = np.bincount(words, np.diff(ends, append=len(tokens.ids))[sections], n_words)
+    governed[(shares < HEADING_SHARE) | (np.arange(n_words) < FIRST_WORD)] = 0
+    ranked = np.argsort(-governed, kind="stable")[: min(MAX_HEADINGS, np.count_nonzero(governed))]
+    return [f"under {tokens.words[word]}" for word in ranked]
+
+
+def _part_bits(batch: Batch, parts: list[str]) -> Array:
+    """By token: a bit for each part that it is in."""
+    scopes = batch.scopes
+    starts = distinct(scopes.timeline.starts, scopes.sections[1])
+    bits = np.zeros(len(starts), np.uint16)
+    for number, part in enumerate(parts):
+        bits[scopes.holds(part, starts)] |= 1 << number
+    return np.repeat(bits, np.diff(starts, append=len(batch.ids)))
+
+
+class _Indexer:
+    """Chooses the phrases on a sample. It can then list those of any batch."""
+
+    def __init__(self, survey: Survey, counts: Sparse) -> None:
+        self._counts, sample = counts, survey.sample
+        choosers = (cued, runs, plain_settings, last_affirmed)
+        chosen = side_by_side([delayed(choose)(survey) for choose in choosers])
+        self.kinds: list[Kind] = [kind for at in (1, 2, 0, 3) for kind in chosen[at]]
+        mentions = side_by_side([delayed(self._in_sample)(kind, sample) for kind in self.kinds])
+        blocks = self._blocks(sample, mentions)
+        self.parts = sample.scopes.timeline.usual_periods() + _common_headings(sample)
+        self._firsts = np.cumsum([0] + [block.shape[0] for block in blocks])
+        self._wanted = np.zeros(self._firsts[-1], np.uint16)  # by phrase: the bits of its parts
+        self.in_parts: list[Array] = []  # by part: its phrases
+        if self.parts:
+            self._choose_parts(survey, mentions, blocks)
+        self.of_sample = sparse.vstack(blocks + self._part_blocks(sample, mentions), format="csr")
+
+    @staticmethod
+    def _in_sample(kind: Kind, sample: Batch) -> Mentions:
+        return kind.in_sample or kind.find(sample)
+
+    def _blocks(self, batch: Batch, mentions: list[Mentions]) -> list[Sparse]:
+        """Phrases x documents: for the words, and then for each kind."""
+        return [presence(self._counts[batch.documents], bool).T.tocsr()] + [
+            _incidence(phrases, batch.owners.take(places), (len(kind.words), len(batch.documents)))
+            for kind, (places, phrases) in zip(self.kinds, mentions, strict=True)
+        ]
+
+    def _part_blocks(self, batch: Batch, mentions: list[Mentions]) -> list[Sparse]:
+        """For each part: its phrases x documents."""
+        if not self._wanted.any():
+            return []
+        bits, found = _part_bits(batch, self.parts), []
+        of_words = np.arange(len(batch.ids)), batch.ids
+        for (places, phrases), first in zip([of_words, *mentions], self._firsts, strict=False):
+            shared = bits.take(places) & self._wanted[first:].take(phrases)
+            at = np.flatnonzero(shared)
+            found.append((batch.owners.take(places[at]), first + phrases[at], shared[at]))
+        documents, phrases, shared = map(np.concatenate, zip(*found, strict=True))
+        blocks, numbers = [], np.zeros(len(self._wanted), np.int32)
+        for number, chosen in enumerate(self.in_parts):
+            at, numbers[chosen] = np.flatnonzero(shared & 1 << number), np.arange(len(chosen))
+            shape = len(chosen), len(batch.documents)
+            blocks.append(_incidence(numbers.take(phrases[at]), documents[at], shape))
+        return blocks
+
+    def _choose_parts(self, survey: Survey, mentions: list[Mentions], blocks: list[Sparse]) -> None:
+        """First those whose presence in the part varies most among the rows that have them."""
+        copies = survey.sample.copies
+        rows = np.concatenate([block @ copies for block in blocks])
+        usable = np.flatnonzero(rows * (1 - NOVEL_SHARE) >= survey.least_pairs)
+        self._wanted[usable], self.in_parts = 2 ** len(self.parts) - 1, [usable] * len(self.parts)
+        inside = np.zeros((len(self.parts), len(usable)))
+        for number, block in enumerate(self._part_blocks(survey.sample, mentions)):
+            inside[number] = block @ copies
+        lacking = 1 - inside / rows[usable]
+        parts, at = np.nonzero((inside >= survey.least_pairs) & (lacking >= NOVEL_SHARE))
+        # A word is likelier to matter than a longer phrase.
+        worth = (inside * lacking)[parts, at] * np.where(usable[at] < self._firsts[1], 2, 1)
+        ranked = np.argsort(-worth, kind="stable")
+        kept = np.sort(ranked[survey.within(PART_BUDGET, inside[parts, at][ranked])])
+        self.in_parts = [usable[at[kept[parts[kept] == n]]] for n in range(len(self.parts))]
+        self._wanted[:] = 0
+        for number, chosen in enumerate(self.in_parts):
+            self._wanted[chosen] |= 1 << number
+
+    def listed(self, batch: Batch) -> Sparse:
+        """Phrases x the batch's documents."""
+        mentions = [kind.find(batch) for kind in self.kinds]
+        blocks = self._blocks(batch, mentions) + self._part_blocks(batch, mentions)
+        return sparse.vstack(blocks, format="csr")
+
+    def index(self, by_phrase: Sparse) -> PhraseIndex:
+        tables = [np.arange(self._firsts[1])[:, None], *(kind.words for kind in self.kinds)]
+        words = np.vstack([np.pad(own, ((0, 0), (0, MAX_WORDS - own.shape[1]))) for own in tables])
+        named = zip(tables, ["", *(kind.settings for kind in self.kinds)], strict=True)
+        settings = np.concatenate([np.full(len(own), name, object) for own, name in named])
+        chosen = [np.arange(len(words)), *self.in_parts]
+        sizes, bases, names = list(map(len, chosen)), np.concatenate(chosen), ["", *self.parts]
+        in_period = np.repeat([is_period(name) for name in names], sizes)
+        return PhraseIndex(
+            by_phrase,
+            words[bases],
+            settings[bases],
+            parts=np.repeat(np.array(names, object), sizes),
+            timeless=np.where(in_period, bases, np.arange(len(bases))),
         )
-        return f"{words[0]}|{' '.join([setting, *words[1:]])}" if setting else " ".join(words)
 
 
-def index_phrases(tokens: Tokens, scopes: Scopes, present: Sparse, copies: Array) -> PhraseIndex:
-    """From documents x words; and the number of rows that have each document."""
-    floor = max(MIN_ROWS, copies.sum() // ROWS_PER_FLOOR_ROW)
-    rows = copies @ present
-    blocks = [
-        (present, np.arange(len(rows))[:, None], ""),
-        *_runs(tokens, rows >= floor, copies, floor),
-        *_plain_settings(tokens, scopes, rows >= floor, floor),
-        *_cued(tokens, scopes, rows, copies),
-    ]
-
-    def padded(words: Array) -> Array:
-        return np.pad(words, ((0, 0), (0, MAX_WORDS - words.shape[1])), constant_values=PAUSE)
-
-    return PhraseIndex(
-        sparse.hstack([matrix for matrix, _, _ in blocks], format="csr"),
-        np.vstack([padded(words) for _, words, _ in blocks]),
-        np.concatenate([np.full(len(words), name, object) for _, words, name in blocks]),
-    )
+def _gathered(listings: list[Sparse], sets: list[Array], n_documents: int) -> Sparse:
+    """Side by side, with their documents' own numbers. This empties the list, to spare a copy."""
+    if len(listings) == 1:
+        return listings[0]
+    starts = reduce(np.add, (listing.indptr for listing in listings))
+    indices, filled = np.empty(starts[-1], np.int32), starts[:-1].copy()
+    for documents in sets:
+        sizes = np.diff((listing := listings.pop(0)).indptr)
+        indices[positions_in(filled, sizes)] = documents.take(listing.indices)
+        filled += sizes
+    parts = np.ones(len(indices), bool), indices, starts
+    return sparse.csr_array(parts, (len(filled), n_documents))
 
 
-def _runs(tokens: Tokens, recurs: Array, copies: Array, floor: int) -> Iterator[Block]:
-    """Runs of two words or more."""
-    ids, n_words = tokens.ids, len(recurs)
-    starts = np.flatnonzero(recurs[ids])
-    codes, words = ids[starts], np.arange(n_words)[:, None]
-    for size in range(2, MAX_WORDS + 1):
-        # A phrase can only recur if its two shorter phrases do, and these are adjacent.
-        joined = np.flatnonzero(np.diff(starts) == 1)
-        starts = starts[joined]
-        codes, pairs = pd.factorize(
-            codes[joined].astype(np.int64) * n_words + ids[starts + size - 1]
-        )
-        frequent = np.bincount(codes, copies[tokens.owners[starts]], len(pairs)) >= floor
-        kept = frequent[codes]
-        starts, codes, pairs = starts[kept], (np.cumsum(frequent) - 1)[codes[kept]], pairs[frequent]
-        words = np.column_stack([words[pairs // n_words], pairs % n_words])
-        yield presence(tally(tokens.owners[starts], codes, (len(copies), len(words)))), words, ""
+def index_phrases(scopes: Scopes, counts: Sparse, rows: Array, copies: Array) -> PhraseIndex:
+    """From documents x words; the rows that have each word; and those that have each document."""
+    tokens = scopes.tokens
+    sampled, *sets = tokens.sample_and_rest()
 
+    def batch(documents: Array) -> Batch:
+        own = Scopes(tokens.take(documents), scopes.rules) if sets else scopes
+        return Batch(documents, own, copies[documents])
 
-def _plain_settings(tokens: Tokens, scopes: Scopes, recurs: Array, floor: int) -> Iterator[Block]:
-    ids, negated, columns = tokens.ids, scopes.negated, scopes.columns
-    denials = np.bincount(ids[negated], minlength=len(recurs))
-    negatable = recurs & (
-        denials >= np.maximum(floor, SETTING_SHARE * np.bincount(ids, minlength=len(recurs)))
-    )
-    settings = [("negated", negated, negatable), ("affirmed", ~negated, negatable)]
-    if columns is not None:
-        settings += [(f"column {c}", columns == c, recurs) for c in range(1, columns.max() + 1)]
-    for name, inside, marked in settings:
-        chosen = inside & marked[ids]
-        shape = (len(tokens.lengths), int(marked.sum()))
-        matrix = tally(tokens.owners[chosen], (np.cumsum(marked) - 1)[ids[chosen]], shape)
-        yield presence(matrix), np.flatnonzero(marked)[:, None], name
-
-
-def _cued(tokens: Tokens, scopes: Scopes, rows: Array, copies: Array) -> Iterator[Block]:
-    """Common words after a common cue, or under one. "Before" would list the same pairs again."""
-    common = np.flatnonzero(rows >= max(MIN_COMMON_ROWS, COMMON_SHARE * copies.sum()))
-    common = common[np.argsort(-rows[common], kind="stable")[:MAX_COMMON]]
-    size, ranks = len(common), np.full(len(rows), -1, np.int32)
-    ranks[common] = np.arange(size)
-    places = np.flatnonzero(ranks[tokens.ids] >= 0)
-    ranks, owners = ranks[tokens.ids[places]], tokens.owners[places]
-    before = np.zeros(len(tokens.ids) + 1, np.int32)  # common tokens before each position
-    before[places + 1] = 1
-    before = np.cumsum(before, dtype=np.int32)
-    mentions = np.bincount(ranks, copies[owners], size)
-
-    def pairs(kind: str, start: int) -> tuple[Array, Array]:
-        """Each pair's code, and its document."""
-        part = slice(start, start + MAX_TOKENS_AT_ONCE)
-        positions = places[part]
-        ends = scopes.heading(positions) if kind == "under" else scopes.window(positions, kind)
-        firsts = before[ends[0]]
-        sizes = np.maximum(before[ends[1]] - firsts, 0)
-        codes = np.repeat(ranks[part] * size, sizes) + ranks.take(positions_in(firsts, sizes))
-        return codes, np.repeat(owners[part], sizes)
-
-    kinds = ["after", "under", "following"] if scopes.has_lines else ["after", "under"]
-    for kind in kinds if size else ():
-        # Pairs are chosen on the first stretch of text, which is ample, and then found in the rest.
-        first = codes, documents = pairs(kind, 0)
-        stretches = len(places) / min(len(places), MAX_TOKENS_AT_ONCE)
-        found = stretches * np.bincount(codes, copies.take(documents), size**2).reshape(size, size)
-        if kind == "after":
-            in_sentence = found
-        elif kind == "following":  # only where the lines make a difference
-            found = found * (found < (1 - SETTING_SHARE) * in_sentence)
-        # A pair must be a fair part of the mentions of at least one of its two words.
-        least = SETTING_SHARE * np.minimum.outer(mentions, mentions)
-        least = np.maximum(least, max(MIN_COMMON_ROWS, PAIR_SHARE * copies.sum()))
-        chosen = np.flatnonzero(found >= least)
-        words, cues = np.divmod(chosen, size)
-        lift = found[words, cues] / (mentions[words] * mentions[cues])
-        chosen = chosen[np.argsort(-lift, kind="stable")]
-        budget = max(FREE_ENTRIES, ENTRIES_PER_TOKEN * len(tokens.ids)) * copies.mean()
-        chosen = chosen[np.cumsum(found.ravel()[chosen]) <= budget]
-        columns = np.full(size**2, -1, np.int32)
-        columns[chosen] = np.arange(len(chosen))
-        entries, is_chosen = [], columns >= 0
-        for start in range(0, len(places), MAX_TOKENS_AT_ONCE):
-            codes, documents = pairs(kind, start) if start else first
-            kept = np.flatnonzero(is_chosen.take(codes))
-            entries.append(np.stack([documents[kept], columns[codes[kept]]]))
-        documents, phrases = np.hstack(entries)
-        matrix = presence(tally(documents, phrases, (len(copies), len(chosen))))
-        both = np.column_stack(np.divmod(chosen, size))
-        # The rarer word is more likely the finding: `sepsis (before "excluded")`.
-        turned = (mentions[both[:, 1]] < RARER * mentions[both[:, 0]]) & (kind in OPPOSITE)
-        both[turned] = both[turned, ::-1]
-        yield matrix, common[both], np.where(turned, OPPOSITE.get(kind, ""), kind)
+    indexer = _Indexer(Survey(batch(sampled), rows, copies.sum(), len(tokens.ids)), counts)
+    tasks = [delayed(lambda own: indexer.listed(batch(own)))(documents) for documents in sets]
+    listings = [indexer.of_sample, *side_by_side(tasks)]
+    if sets:
+        release_memory()
+    return indexer.index(_gathered(listings, [sampled, *sets], len(copies)))

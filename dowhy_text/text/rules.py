@@ -30,6 +30,8 @@ class TextRules:
     label_reach: int  # from a word to the number that it labels
     heading_words: int
     shortest_relative: int  # letters that a word needs to belong to a family
+    layout: bool = False  # whether to undo HTML and RTF, and pair a table's labels with its values
+    shortest_copy: int = 0  # tokens that two dated notes must share to be read once; 0 for never
 
 
 _LETTER = r"[\p{L}\p{N}\p{M}]"
@@ -67,6 +69,8 @@ RULES = TextRules(
     label_reach=6,
     heading_words=4,
     shortest_relative=5,
+    layout=True,
+    shortest_copy=25,  # more than a stock sentence, which may well tell of a new event
 )  # fmt: skip
 
 
@@ -82,3 +86,4 @@ class Reading:
     rules: TextRules = RULES
     include: tuple[str, ...] = ()  # keys that are always adjusted for
     depth: float = 1.0  # the share of the encoder's layers that spans pass through
+    most_spans: int | None = None  # in a document: beyond it, neighbours are merged to save memory

@@ -9,20 +9,31 @@ A *setting* is one of these strings, or "not" before one:
     behind no, ahead absent            within two tokens, in the same clause
     after denies until reports         with no second cue between
     under family                       in a section whose heading has the word
+
+The settings of time are in `timeline.py`.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from dowhy_text.arrays import Array, Sparse, distinct, positions_in, presence, tally
 from dowhy_text.text.rules import TextRules
-from dowhy_text.text.tokens import FIRST_WORD, NEXT_COLUMN, PAUSE, STOP, Tokens, starts_of
+from dowhy_text.text.timeline import PERIODS, Timeline
+from dowhy_text.text.tokens import (
+    FIRST_WORD,
+    NEXT_COLUMN,
+    PAUSE,
+    STOP,
+    TOKENS_AT_ONCE,
+    Tokens,
+    starts_of,
+)
 
 # For each way to stand beside a cue: the side that the cue is on, and what both must share.
 BESIDE = {
@@ -47,42 +58,61 @@ def spans(starts: Array, ends: Array) -> tuple[Array, Array]:
 class Scopes:
     tokens: Tokens
     rules: TextRules
+    _places: dict[str, Array] = field(default_factory=dict)
 
-    def _is(self, *words: str | int) -> Array:
-        """Which tokens are among some words and boundaries."""
+    def where(self, is_wanted: Array) -> Array:
+        """The positions of the tokens whose ids are marked."""
+        ids = self.tokens.ids
+        parts = (
+            np.flatnonzero(is_wanted.take(ids[start : start + TOKENS_AT_ONCE])) + start
+            for start in range(0, len(ids) + 1, TOKENS_AT_ONCE)
+        )
+        return np.concatenate(list(parts))
+
+    def _marked(self, *words: str | int) -> Array:
+        """By id: which are among some words and boundaries."""
         index = self.tokens.index
         chosen = np.zeros(len(index) + FIRST_WORD, bool)
         chosen[[word for word in words if isinstance(word, int)]] = True
         chosen[[index[word] for word in words if isinstance(word, str) and word in index]] = True
-        return chosen[self.tokens.ids]
+        return chosen
+
+    @cached_property
+    def timeline(self) -> Timeline:
+        return Timeline(self.tokens)
 
     @cached_property
     def negated(self) -> Array:
+        """By token."""
         ids, index, rules = self.tokens.ids, self.tokens.index, self.rules
-        ends = self._is(STOP, NEXT_COLUMN, *rules.contrasts, *rules.answer_marks)
-        endings = (word for word in index if word.endswith(rules.negating_endings))
-        opens = self._is(*rules.negators, *endings)
+        ends = self._marked(STOP, NEXT_COLUMN, *rules.contrasts, *rules.answer_marks)
+        suffixed = index if rules.negating_endings else ()
+        endings = (word for word in suffixed if word.endswith(rules.negating_endings))
+        openings = [self.where(self._marked(*rules.negators, *endings))]
         for words in (negator.split() for negator in rules.negators if " " in negator):
             if all(word in index for word in words):
-                opens[starts_of(ids, [index[word] for word in words])] = True
-        negated, reached = np.zeros(len(ids), bool), np.flatnonzero(opens)
+                openings.append(starts_of(ids, [index[word] for word in words]))
+        negated, reached = np.zeros(len(ids), bool), np.concatenate(openings)
         for _ in range(rules.negation_reach):
-            reached = reached[~ends[reached + 1]] + 1
+            reached = reached[~ends[ids[reached + 1]]] + 1
             negated[reached] = True
         return negated
 
     @cached_property
-    def columns(self) -> Array | None:
-        """Each token's text column, from 1; None if there is only one."""
-        breaks, lengths = self.tokens.ids == NEXT_COLUMN, self.tokens.lengths
-        if not breaks.any():
-            return None
-        passed = np.cumsum(breaks, dtype=np.int32)
-        return passed + 1 - np.repeat(np.r_[0, passed[np.cumsum(lengths)[:-1] - 1]], lengths)
+    def column_breaks(self) -> Array:
+        return self.where(self._marked(NEXT_COLUMN))
+
+    def columns(self, positions: Array) -> Array:
+        """Each position's text column, from 1."""
+        if not len(self.column_breaks):
+            return np.ones(len(positions), int)
+        firsts = self.tokens.bounds[self.tokens.documents_at(positions)]
+        earlier = np.searchsorted(self.column_breaks, firsts)
+        return np.searchsorted(self.column_breaks, positions, "right") - earlier + 1
 
     @cached_property
     def _sentence_ends(self) -> Array:
-        return np.flatnonzero(self._is(STOP, NEXT_COLUMN, *self.rules.contrasts))
+        return self.where(self._marked(STOP, NEXT_COLUMN, *self.rules.contrasts))
 
     @cached_property
     def _line_ends(self) -> Array:
@@ -90,7 +120,7 @@ class Scopes:
 
     @cached_property
     def _clause_ends(self) -> Array:
-        return distinct(self._line_ends, np.flatnonzero(self.tokens.ids == PAUSE))
+        return distinct(self._line_ends, self.where(self._marked(PAUSE)))
 
     @property
     def has_lines(self) -> bool:
@@ -108,22 +138,21 @@ class Scopes:
         return np.maximum(np.where(at > 0, ends[at - 1] + 1, 0), positions - reach), positions
 
     @cached_property
-    def _sections(self) -> tuple[Array, Array]:
+    def sections(self) -> tuple[Array, Array]:
         """Where each section's heading starts and ends. Its body runs on to the next heading's end.
 
         A heading is the few words before a colon, or a short line without punctuation. Each
         document and text column starts with an empty one.
         """
         tokens, most = self.tokens, self.rules.heading_words
-        ids, lines = tokens.ids, tokens.line_starts
-        firsts = np.r_[0, np.cumsum(tokens.lengths)[:-1], np.flatnonzero(ids == NEXT_COLUMN)]
-        breaks = np.flatnonzero((ids < FIRST_WORD) | tokens.is_mark[ids])
-        clauses = distinct(breaks + 1, np.r_[0, lines])
-        colons = np.flatnonzero(self._is(":"))
+        lines, firsts = tokens.line_starts, np.r_[tokens.bounds[:-1], self.column_breaks]
+        is_break = self._marked(PAUSE, STOP, NEXT_COLUMN) | tokens.is_mark
+        clauses = distinct(self.where(is_break) + 1, np.r_[0, lines])
+        colons = self.places(":")
         ends = np.r_[colons, lines]
         starts = clauses[np.maximum(np.searchsorted(clauses, ends, "right") - 1, 0)]
         starts[len(colons) :] = clauses[np.searchsorted(clauses, lines) - 1]
-        alone = np.isin(starts, np.r_[firsts, lines]) & ~np.isin(ends - 1, breaks)
+        alone = np.isin(starts, np.r_[firsts, lines]) & ~is_break[tokens.ids[ends - 1]]
         kept = (alone & (ends - starts <= most)) | (np.arange(len(ends)) < len(colons))
         starts, ends = (
             np.r_[firsts, np.maximum(starts, ends - most)[kept]],
@@ -134,24 +163,27 @@ class Scopes:
 
     def heading(self, positions: Array) -> tuple[Array, Array]:
         """The half-open range of the heading that each position stands under."""
-        starts, ends = self._sections
+        starts, ends = self.sections
         at = np.searchsorted(ends, positions, "right") - 1
         return starts[at], ends[at]
 
     def _range(self, positions: Array, kind: str) -> tuple[Array, Array]:
         return self.heading(positions) if kind == "under" else self.window(positions, kind)
 
-    @cached_property
-    def _by_word(self) -> tuple[Array, Array]:
-        """Positions in the order of their words, and where each word's begin: a counting sort."""
-        ids = self.tokens.ids
-        parts = np.ones(len(ids), bool), ids, np.arange(len(ids) + 1, dtype=np.int32)
-        by_word = sparse.csr_array(parts, (len(ids), len(self.tokens.words))).tocsc()
-        return by_word.indices, by_word.indptr
+    def locate(self, words: Iterable[str]) -> None:
+        """Find several words in one pass. An index of them all would double the memory."""
+        index = self.tokens.index
+        if new := [word for word in set(words) if word in index and word not in self._places]:
+            positions = self.where(self._marked(*new))
+            found = self.tokens.ids[positions]
+            order = np.argsort(found, kind="stable")
+            positions, ids = positions[order], np.array([index[word] for word in new])
+            ranges = np.searchsorted(found[order], [ids, ids + 1]).T.tolist()
+            self._places.update(zip(new, (positions[a:b] for a, b in ranges), strict=True))
 
     def places(self, word: str) -> Array:
-        (positions, starts), number = self._by_word, self.tokens.index.get(word)
-        return positions[:0] if number is None else positions[starts[number] : starts[number + 1]]
+        self.locate([word])
+        return self._places.get(word, np.empty(0, int))
 
     def holds(self, setting: str, positions: Array) -> Array:
         """Whether each position stands in a setting."""
@@ -160,8 +192,10 @@ class Scopes:
                 return ~self.holds(" ".join(rest), positions)
             case ["negated" | "affirmed" as kind]:
                 return self.negated[positions] == (kind == "negated")
-            case ["column", number] if self.columns is not None:
-                return self.columns[positions] == int(number)
+            case ["column", number] if len(self.column_breaks):
+                return self.columns(positions) == int(number)
+            case [kind, _] if kind in PERIODS:
+                return self.timeline.holds(setting, positions)
             case [kind, cue, "until", other]:
                 start = self.window(positions, kind)[0]
                 last, ended = (np.r_[-1, self.places(word)] for word in (cue, other))
@@ -169,7 +203,7 @@ class Scopes:
                     places[np.searchsorted(places, positions) - 1] for places in (last, ended)
                 )
                 return (last >= start) & (last > ended)
-            case [kind, cue] if kind != "column":
+            case [kind, cue] if kind in KINDS:
                 starts, ends = self._range(positions, kind)
                 places = self.places(cue)
                 return np.searchsorted(places, ends) > np.searchsorted(places, starts)

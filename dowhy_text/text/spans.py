@@ -6,23 +6,27 @@ single tokens do, and a corpus's spans fit in memory where its tokens would not.
 
 from __future__ import annotations
 
+import sys
+import time
 from collections.abc import Sequence
 from functools import cached_property
+from hashlib import blake2b
 from typing import Any
 
 import numpy as np
 import torch
 from joblib import delayed
 from torch import Tensor
+from tqdm.auto import tqdm
 
-from dowhy_text.arrays import Array
+from dowhy_text.arrays import Array, batches, positions_in
 from dowhy_text.neural.training import resolve_device, to_tensor
-from dowhy_text.parallel import run_tasks
+from dowhy_text.parallel import each_result, run_tasks
 from dowhy_text.text.hidden_states import fastest_precision, half_states, hidden_states
 from dowhy_text.text.rules import Reading
 from dowhy_text.text.scopes import spans
 from dowhy_text.text.state_cache import StateCache
-from dowhy_text.text.states import pieces_of, transformer_of
+from dowhy_text.text.states import WordPieces, transformer_of
 from dowhy_text.text.tokens import FIRST_WORD, PAUSE, Tokens
 from dowhy_text.threads import one_torch_thread
 
@@ -30,6 +34,9 @@ from dowhy_text.threads import one_torch_thread
 # file format. A document of several windows has spans twice as long, which halves their memory.
 SPAN, WINDOW = 6, 126
 PIECES_PER_TASK = {"cpu": 6_000, "cuda": 500_000}
+SPANS_AT_ONCE = 2**15  # bounds the memory of one step
+TRIAL_TASKS, TASKS_BEFORE_A_FORECAST = 4, 100
+WORTH_A_FORECAST = 90  # seconds
 
 Window = tuple[Array, Array]  # its pieces, and the sizes of its spans
 
@@ -74,75 +81,123 @@ def _encode(reading: Reading, windows: Sequence[Window]) -> list[Array]:
     return [part.numpy() for part in found if part is not None]
 
 
-def _readable(tokens: Tokens, excluded: Array) -> Array:
+def _readable(tokens: Tokens, gone: Array) -> Array:
     """The positions to read. An excluded term goes with any punctuation that would betray it."""
-    gone, positions = np.isin(np.arange(len(tokens.ids)), excluded), np.arange(len(tokens.ids))
+    positions = np.arange(len(tokens.ids))
     last_kept = np.maximum.accumulate(np.where(gone, -1, positions))
-    closes = (tokens.ids < FIRST_WORD) & np.roll(gone, 1) & (np.diff(tokens.owners, append=-1) == 0)
+    closes = (tokens.ids < FIRST_WORD) & np.roll(gone, 1)
+    closes[tokens.bounds[1:] - 1] = False
     stood_alone = tokens.ids[np.roll(last_kept, 1)] < FIRST_WORD
     between = np.roll(gone, -1) & (tokens.ids == PAUSE)
     return positions[~gone & ~(closes & (stood_alone | between))]
+
+
+def _cut(reading: Reading, tokens: Tokens, gone: Array, pieces: WordPieces) -> list[Array]:
+    """A batch's pieces; and for each span its size, its first token, and if it opens a window."""
+    kept = _readable(tokens, gone)
+    flat, token_of = pieces.of(tokens.ids[kept])
+    token_of = kept[token_of]
+    owners, most = tokens.documents_at(token_of), min(WINDOW, transformer_of(reading).max_pieces)
+    # A clause starts at a word that follows a boundary, or with its document.
+    word = tokens.ids[token_of] >= FIRST_WORD
+    clauses = np.flatnonzero((word & ~np.r_[False, word[:-1]]) | (np.diff(owners, prepend=-1) > 0))
+    lengths = np.bincount(owners)
+    longest = np.where(lengths > most, 2 * SPAN, SPAN)[owners[clauses]]
+    starts = _even_cuts(clauses, np.diff(clauses, append=len(word)), longest)
+    firsts = np.cumsum(lengths) - lengths
+    cuts = _even_cuts(firsts, lengths, np.where(lengths > most, most - 2 * SPAN, most))
+    opens = np.isin(numbers := np.arange(len(starts)), np.searchsorted(starts, cuts))
+    if reading.most_spans is not None:
+        merged = -(-np.bincount(owners[starts]) // reading.most_spans)[owners[starts]]
+        stays = (numbers - np.maximum.accumulate(numbers * opens)) % merged == 0
+        starts, opens = starts[stays], opens[stays]
+    return [flat, np.diff(starts, append=len(word)), token_of[starts], opens]
+
+
+def _forecast(seconds: float, words: int) -> None:
+    if seconds > WORTH_A_FORECAST:
+        tqdm.write(
+            f"The encoder will take about {seconds / 60:,.0f} minutes to read {words:,} words. "
+            "contextual=False goes without it.",
+            sys.stderr,
+        )
 
 
 class Spans:
     """Clauses, cut into spans. The encoder reads the corpus's own words, so never excluded ones."""
 
     def __init__(self, reading: Reading, tokens: Tokens, excluded: Array) -> None:
-        self.reading, encoder = reading, transformer_of(reading)
-        kept = _readable(tokens, excluded)
-        self._pieces, token_of = pieces_of(reading, tokens.ids[kept], tokens.spellings)
-        token_of = kept[token_of]
-        owners, most = tokens.owners[token_of], min(WINDOW, encoder.max_pieces)
-        # A clause starts at a word that follows a boundary, or with its document.
-        word = tokens.ids[token_of] >= FIRST_WORD
-        opens = (word & ~np.r_[False, word[:-1]]) | (np.diff(owners, prepend=-1) > 0)
-        clauses = np.flatnonzero(opens)
-        longest = np.where(np.bincount(owners) > most, 2 * SPAN, SPAN)[owners[clauses]]
-        self._starts = _even_cuts(clauses, np.diff(clauses, append=len(word)), longest)
-        self.sizes = np.diff(self._starts, append=len(word))
-        self.first_tokens, self.owners = token_of[self._starts], owners[self._starts]
+        self.reading, self._n_words = reading, int(np.count_nonzero(tokens.ids >= FIRST_WORD))
+        gone, pieces, parts = (
+            np.zeros(len(tokens.ids), bool),
+            WordPieces(reading, tokens.spellings),
+            [],
+        )
+        gone[excluded] = True
+        for documents in tokens.batches():
+            start, end = tokens.bounds[[documents[0], documents[-1] + 1]]
+            parts.append(_cut(reading, tokens.take(documents), gone[start:end], pieces))
+            parts[-1][2] += start
+        self._pieces, self.sizes, self.first_tokens, opens = map(
+            np.concatenate, zip(*parts, strict=True)
+        )
+        self._starts = np.cumsum(self.sizes) - self.sizes
+        self.owners = tokens.documents_at(self.first_tokens)
         self.offsets = np.searchsorted(self.owners, np.arange(len(tokens.lengths) + 1))
-
-        firsts = self._starts[self.offsets[:-1]]
-        lengths = np.diff(firsts, append=len(word))
-        cuts = _even_cuts(firsts, lengths, np.where(lengths > most, most - 2 * SPAN, most))
-        self._windows = np.union1d(np.searchsorted(self._starts, cuts), len(self.sizes))
+        self._windows = np.r_[np.flatnonzero(opens), len(opens)]
         self._states: Array | None = None
 
     def of(self, documents: Array) -> tuple[Array, Array]:
         """The spans of some documents, and the position in `documents` of each one's own."""
         return spans(self.offsets[documents], self.offsets[documents + 1])
 
+    def _window(self, number: int) -> Window:
+        first, end = self._windows[number : number + 2]
+        sizes = self.sizes[first:end]
+        return self._pieces[self._starts[first] :][: sizes.sum()], sizes
+
     def windows(self, documents: Array) -> list[Window]:
         ends = (np.searchsorted(self._windows, self.offsets[documents + k]) for k in (0, 1))
-        bounds = (self._windows[w : w + 2] for w in spans(*ends)[0])
-        return [
-            (self._pieces[self._starts[a] :][: self.sizes[a:b].sum()], self.sizes[a:b])
-            for a, b in bounds
-        ]
+        return list(map(self._window, spans(*ends)[0]))
 
     def encode_all(self, n_jobs: int | None = None, progress: bool = False) -> Array:
         """Spans x width, in half precision. Each distinct window is encoded once."""
         if self._states is None:
-            windows = self.windows(np.arange(len(self.offsets) - 1))
-            keys = [pieces.tobytes() + sizes.tobytes() for pieces, sizes in windows]
-            distinct = sorted(
-                dict(zip(keys, windows, strict=True)).items(), key=lambda w: len(w[1][0])
-            )
-            kind = resolve_device(self.reading.device).type
-            size = PIECES_PER_TASK[kind]
-            task_of = np.cumsum([len(window[0]) for _, window in distinct]) // size
-            tasks = [
-                delayed(_encode)(self.reading, [distinct[w][1] for w in task])
-                for task in np.split(np.arange(len(distinct)), np.flatnonzero(np.diff(task_of)) + 1)
-            ]
-            results = run_tasks(
-                tasks, n_jobs, "Reading" if progress else None, len(tasks) if kind == "cpu" else 1
-            )
-            parts = (part for result in results for part in result)
-            found = dict(zip((key for key, _ in distinct), parts, strict=True))
-            self._states = np.concatenate([found[key] for key in keys])
+            self._states = self._encoded(n_jobs, progress)
         return self._states
+
+    def _encoded(self, n_jobs: int | None, progress: bool) -> Array:
+        firsts, counts = self._windows[:-1], np.diff(self._windows)
+        windows = map(self._window, range(len(firsts)))
+        digests = [
+            blake2b(pieces.tobytes() + sizes.tobytes()).digest() for pieces, sizes in windows
+        ]
+        _, distinct, codes = np.unique(digests, return_index=True, return_inverse=True)
+        lengths, originals = np.add.reduceat(self.sizes, firsts), distinct[codes]
+        distinct = distinct[np.lexsort([distinct, lengths[distinct]])]  # so that little is padded
+        kind = resolve_device(self.reading.device).type
+        tasks = [distinct[part] for part in batches(lengths[distinct], PIECES_PER_TASK[kind])]
+        threads = len(tasks) if kind == "cpu" else 1
+
+        def task(numbers: Array) -> Any:
+            return delayed(_encode)(self.reading, list(map(self._window, numbers)))
+
+        if progress and len(tasks) > TASKS_BEFORE_A_FORECAST:
+            started, trial = time.perf_counter(), tasks[len(tasks) // 2 :][:TRIAL_TASKS]
+            run_tasks(list(map(task, trial)), n_jobs, None, threads)
+            _forecast((time.perf_counter() - started) * len(tasks) / len(trial), self._n_words)
+        states = np.empty((len(self.sizes), transformer_of(self.reading).width), np.float16)
+        results = each_result(
+            list(map(task, tasks)), n_jobs, "Reading" if progress else None, threads
+        )
+        for result, numbers in zip(results, tasks, strict=True):
+            states[positions_in(firsts[numbers], counts[numbers])] = np.concatenate(result)
+        for part in batches(counts, SPANS_AT_ONCE):  # repeated windows take their original's states
+            own, original = (
+                positions_in(at, counts[part]) for at in (firsts[part], firsts[originals[part]])
+            )
+            states[own[own != original]] = states[original[own != original]]
+        return states
 
     @cached_property
     def means(self) -> Array:
@@ -152,7 +207,9 @@ class Spans:
     @one_torch_thread()
     def _means_of(self, states: Array) -> Array:
         parts = []
-        for documents in np.array_split(np.arange(len(self.offsets) - 1), 1 + len(states) // 2**16):
+        for documents in np.array_split(
+            np.arange(len(self.offsets) - 1), 1 + len(states) // SPANS_AT_ONCE
+        ):
             at, owners = self.of(documents)
             weights = self.sizes[at] / np.bincount(owners, self.sizes[at])[owners]
             weighted = (

@@ -102,12 +102,17 @@ def _pieces_by_word(reading: Reading, words: list[str]) -> tuple[Array, Array]:
     return pieces[kept], np.bincount(owners[kept], minlength=len(words))
 
 
-def pieces_of(reading: Reading, ids: Array, spellings: list[str]) -> tuple[Array, Array]:
-    """A corpus as one run of pieces, and the position of each piece's token."""
-    flat, sizes = _pieces_by_word(reading, [",", ".", ".", *spellings[FIRST_WORD:]])
-    starts = (np.cumsum(sizes) - sizes)[ids]
-    places, tokens = spans(starts, starts + sizes[ids])
-    return flat[places], tokens
+class WordPieces:
+    """The encoder's pieces for each word of a vocabulary."""
+
+    def __init__(self, reading: Reading, spellings: list[str]) -> None:
+        self._flat, self._sizes = _pieces_by_word(reading, [",", ".", ".", *spellings[FIRST_WORD:]])
+
+    def of(self, ids: Array) -> tuple[Array, Array]:
+        """Some tokens as one run of pieces, and the position of each piece's token."""
+        starts = (np.cumsum(self._sizes) - self._sizes)[ids]
+        places, tokens = spans(starts, starts + self._sizes[ids])
+        return self._flat[places], tokens
 
 
 class TokenStates:
@@ -119,7 +124,7 @@ class TokenStates:
     def __init__(self, reading: Reading, ids: Array, lengths: Array, spellings: list[str]) -> None:
         self.reading = reading
         self.width = transformer_of(reading).width
-        pieces, tokens = pieces_of(reading, ids, spellings)
+        pieces, tokens = WordPieces(reading, spellings).of(ids)
         cuts = np.searchsorted(tokens, np.cumsum(lengths)[:-1])
         self.pieces = np.split(pieces, cuts)
         self.words = np.split(ids[tokens], cuts)  # the word of each piece

@@ -4,26 +4,25 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
-from itertools import chain, count
 
 import ftfy
 import numpy as np
 import regex
 
-from dowhy_text.arrays import Array, positions_in
+from dowhy_text.arrays import Array, batches, positions_in, stretch_at
 from dowhy_text.text.rules import COLUMN_BREAK, RULES, UNSPACED_SCRIPTS, TextRules
 from dowhy_text.text.spelling import tidy, without_accents
-from dowhy_text.threads import no_collection
 
 # The first ids are boundaries, not words. No phrase crosses one; negation crosses a PAUSE.
 PAUSE, STOP, NEXT_COLUMN, FIRST_WORD = 0, 1, 2, 3
 
-_LINE_BREAK = "\x02"  # in a document's plain form, which is otherwise on one line
-_END = "END"  # of a document: no plain form has capitals
+TOKENS_AT_ONCE = 500_000  # bounds the memory of any pass over the text
+# A sample has this many tokens, or as many more as it takes to have enough documents.
+SAMPLE_TOKENS, SAMPLE_DOCUMENTS, MOST_SAMPLE_TOKENS = 800_000, 250, 2_000_000
+
 # Mojibake turns each character into two or more from the alphabets and symbols before CJK.
 _GARBLED = re.compile("[\x80-\u2e7f][\x80-\u2e7f]")
 
@@ -41,7 +40,7 @@ def token_pattern(rules: TextRules, any_case: bool = False) -> regex.Pattern[str
 
 
 @cache
-def _boundaries(rules: TextRules) -> dict[str, int]:
+def boundaries_of(rules: TextRules) -> dict[str, int]:
     kinds = {rules.pauses: PAUSE, rules.stops: STOP, COLUMN_BREAK: NEXT_COLUMN}
     return {mark: kind for marks, kind in kinds.items() for mark in marks}
 
@@ -54,29 +53,19 @@ def _repaired(chunk: str) -> str:
     return ftfy.fix_text(chunk, unescape_html=True) if _looks_garbled(chunk) else chunk
 
 
-def readable(text: str, rules: TextRules, repaired: Callable[[str], str] = _repaired) -> str:
+def readable(text: str, rules: TextRules) -> str:
     """The text as its writer meant it, in one Unicode form."""
     if rules.repair and _looks_garbled(text):
-        text = unicodedata.normalize("NFC", text)
-        text = " ".join(map(repaired, text.split(" ")))  # by chunk, as they recur
+        text = " ".join(map(_repaired, unicodedata.normalize("NFC", text).split(" ")))
     return tidy(text)
 
 
-def plain_form(text: str, rules: TextRules, repaired: Callable[[str], str] = _repaired) -> str:
-    """One spelling for every letter case, Unicode form and run of spaces."""
-    text = readable(text, rules, repaired).casefold()
-    if "  " not in text and text.isprintable():  # which no line break or other space is
-        return text.strip()
-    lines = (" ".join(line.split()) for line in text.splitlines())
-    return f" {_LINE_BREAK} ".join(filter(None, lines))
+def plain_form(text: str, rules: TextRules) -> str:
+    """One spelling for every letter case and Unicode form."""
+    return readable(text, rules).casefold()
 
 
-def plain_forms(texts: Iterable[str], rules: TextRules) -> list[str]:
-    repaired = cache(_repaired)  # for this call only, so that no text outlives its corpus
-    return [plain_form(text, rules, repaired) for text in texts]
-
-
-def _vocabulary_form(token: str, rules: TextRules) -> str:
+def vocabulary_form(token: str, rules: TextRules) -> str:
     word = without_accents(token)
     for written, meant in () if word.isalnum() else rules.respellings:
         word = word.replace(written, meant)
@@ -85,8 +74,8 @@ def _vocabulary_form(token: str, rules: TextRules) -> str:
 
 def words_of(text: str, rules: TextRules = RULES) -> list[str]:
     """The vocabulary form of each word and mark in `text`."""
-    tokens, boundaries = token_pattern(rules).findall(plain_form(text, rules)), _boundaries(rules)
-    return [_vocabulary_form(token, rules) for token in tokens if token not in boundaries]
+    tokens, boundaries = token_pattern(rules).findall(plain_form(text, rules)), boundaries_of(rules)
+    return [vocabulary_form(token, rules) for token in tokens if token not in boundaries]
 
 
 def is_mark(word: str, rules: TextRules) -> bool:
@@ -106,68 +95,94 @@ def join_words(words: Sequence[str]) -> str:
 
 
 @dataclass(frozen=True)
+class Dates:
+    """Where each passage starts, once for each time that it was written, the newest first."""
+
+    starts: Array = field(default_factory=lambda: np.empty(0, int))
+    ages: Array = field(default_factory=lambda: np.empty(0))  # in days; NaN if it has no date
+
+    @classmethod
+    def of(cls, starts: Array, ages: Array) -> Dates:
+        """From entries in any order, with repeats. A passage with a date has no NaN."""
+        order = np.lexsort([ages, starts])
+        starts, ages = starts[order], ages[order]
+        kept = (np.diff(starts, prepend=-1) > 0) | (np.diff(ages, prepend=0) > 0)
+        return cls(starts[kept], ages[kept])
+
+
+@dataclass(frozen=True)
 class Tokens:
-    """All documents as one run of word ids. Each document ends in a STOP."""
+    """Documents as one run of word ids. Each document ends in a STOP."""
 
     ids: Array
     lengths: Array
     line_starts: Array  # the positions that follow a line break
+    dates: Dates  # a document that has any has one at its start
     index: dict[str, int]  # vocabulary form -> id
+    words: list[str]  # the reverse
     spellings: list[str]  # by id: the word as first written
     is_mark: Array  # by id
 
     @cached_property
-    def words(self) -> list[str]:
-        return [""] * FIRST_WORD + list(self.index)
+    def bounds(self) -> Array:
+        """Where each document starts, and where the last ends."""
+        return np.r_[0, np.cumsum(self.lengths)]
 
-    @cached_property
-    def owners(self) -> Array:
-        """Each token's document."""
-        return np.repeat(np.arange(len(self.lengths), dtype=np.int32), self.lengths)
+    def documents_at(self, positions: Array) -> Array:
+        return stretch_at(self.bounds[:-1], len(self.ids), positions)
+
+    def batches(self) -> list[Array]:
+        """The documents, in sets that are small enough to work on."""
+        documents = np.arange(len(self.lengths))
+        return [documents[part] for part in batches(self.lengths, TOKENS_AT_ONCE)]
+
+    def sample_and_rest(self) -> list[Array]:
+        """As `batches`, but the first is a random sample, large enough to show what recurs."""
+        shuffled = np.random.default_rng(0).permutation(len(self.lengths))
+        sizes = np.cumsum(self.lengths[shuffled])
+        wanted = np.clip(sizes[:SAMPLE_DOCUMENTS][-1], SAMPLE_TOKENS, MOST_SAMPLE_TOKENS)
+        sample, rest = map(np.sort, np.split(shuffled, [np.searchsorted(sizes, wanted) + 1]))
+        parts = batches(self.lengths[rest], TOKENS_AT_ONCE) if len(rest) else []
+        return [sample, *(rest[part] for part in parts)]
+
+    def take(self, documents: Array) -> Tokens:
+        """Some documents, given in ascending order, with the same vocabulary."""
+        if len(documents) == len(self.lengths):
+            return self
+        starts, lengths = self.bounds[documents], self.lengths[documents]
+        shifts = starts - (np.cumsum(lengths) - lengths)
+
+        def among(positions: Array) -> tuple[Array, Array]:
+            firsts, ends = np.searchsorted(positions, [starts, starts + lengths])
+            chosen = positions_in(firsts, ends - firsts)
+            return chosen, positions[chosen] - np.repeat(shifts, ends - firsts)
+
+        dated, date_starts = among(self.dates.starts)
+        return replace(
+            self,
+            ids=self.ids.take(positions_in(starts, lengths)),
+            lengths=lengths,
+            line_starts=among(self.line_starts)[1],
+            dates=Dates(date_starts, self.dates.ages[dated]),
+        )
 
 
-def _numbered(items: Iterable[str], first: Sequence[str] = ()) -> tuple[Array, list[str]]:
-    """A number for each item, in order of appearance after `first`; and the distinct items."""
-    numbers = defaultdict(count(len(first)).__next__, zip(first, count()))
-    return np.fromiter(map(numbers.__getitem__, items), np.int32), list(numbers)
-
-
-def _chunk_splitter(rules: TextRules) -> Callable[[str], list[str]]:
-    """Most chunks are a plain word, perhaps with a comma or full stop, and need no pattern."""
-    split = token_pattern(rules).findall
-
-    def parts_of(chunk: str) -> list[str]:
-        if chunk.isascii():
-            if chunk.isalpha():
-                return [chunk]
-            if chunk[-1] in ",." and chunk[:-1].isalpha():
-                return [chunk[:-1], chunk[-1]]
-        return split(chunk)
-
-    return parts_of
-
-
-@no_collection()
-def tokenise(documents: Sequence[str], rules: TextRules) -> Tokens:
-    """Tokens of documents in their `plain_form`. The regex sees each distinct chunk only once."""
-    ended = (f"{document} {_END}".split() for document in documents)
-    codes, chunks = _numbered(chain.from_iterable(ended), [_END, _LINE_BREAK])
-    parts, boundaries = [["."], [], *map(_chunk_splitter(rules), chunks[2:])], _boundaries(rules)
-    token_codes, tokens = _numbered(chain.from_iterable(parts), list(boundaries))
-    tokens = tokens[len(boundaries) :]
-    word_codes, words = _numbered(_vocabulary_form(token, rules) for token in tokens)
-    first_written = np.unique(word_codes, return_index=True)[1].tolist()
-    token_ids = np.r_[list(boundaries.values()), word_codes + FIRST_WORD].astype(np.int32)
-
-    # Each chunk in the text becomes its run of tokens.
-    sizes = np.fromiter(map(len, parts), np.int32)
-    ends = np.cumsum(sizes[codes], dtype=np.int32)
-    at = positions_in((np.cumsum(sizes, dtype=np.int32) - sizes)[codes], sizes[codes])
-    return Tokens(
-        token_ids[token_codes][at],
-        np.diff(ends[codes == 0], prepend=0),
-        np.unique(ends[codes == 1]).astype(int),
-        dict(zip(words, count(FIRST_WORD))),
-        [""] * FIRST_WORD + [tokens[first] for first in first_written],
-        np.array([False] * FIRST_WORD + [is_mark(word, rules) for word in words]),
+def joined(parts: list[Tokens]) -> Tokens:
+    """End to end. This empties the list as it goes, so that no two copies are held."""
+    shifts = np.cumsum([0] + [len(part.ids) for part in parts])
+    placed = list(zip(parts, shifts, strict=False))
+    whole = replace(
+        parts[0],
+        ids=np.empty(shifts[-1], np.int32),
+        lengths=np.concatenate([part.lengths for part in parts]),
+        line_starts=np.concatenate([part.line_starts + shift for part, shift in placed]),
+        dates=Dates(
+            np.concatenate([part.dates.starts + shift for part, shift in placed]),
+            np.concatenate([part.dates.ages for part in parts]),
+        ),
     )
+    del placed
+    while parts:
+        whole.ids[shifts[len(parts) - 1] : shifts[len(parts)]] = parts[-1].ids
+        parts.pop()
+    return whole

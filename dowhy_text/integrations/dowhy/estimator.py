@@ -6,12 +6,14 @@ import copy
 import inspect
 import os
 import warnings
+from contextlib import nullcontext
 from dataclasses import fields, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from dowhy.causal_estimator import CausalEstimate, CausalEstimator
+from joblib import parallel_config
 
 from dowhy_text.arrays import Array
 from dowhy_text.designs.choice import choose_design
@@ -162,7 +164,8 @@ class TextEstimator(CausalEstimator):
         method = self._row_options.with_chances(self.method, data)
         if self._original is not None and treatment != self._original.arms.name:
             method.propensity = None  # a placebo was not drawn with it
-        return read_study(design, method, *columns, self._corpus, least_rows)
+        with parallel_config(n_jobs=options.n_jobs) if options.n_jobs else nullcontext():
+            return read_study(design, method, *columns, self._corpus, least_rows)
 
     def _cross_fit(self, study: Study, data: pd.DataFrame) -> CrossFit:
         options, n_repeats = self.estimation, self.estimation.n_repeats

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from dowhy_text.channels.numbers import quantity_values
+from dowhy_text.channels.quantities import values_of_key
 from dowhy_text.estimation.study import Study
 from dowhy_text.inputs.alignment import aligned
 from dowhy_text.options import suggestion
@@ -28,7 +28,7 @@ def _of_phrase(phrase: str, study: Study, columns: pd.Index) -> pd.Series:
         )
     values = mentions.toarray()[:, 0] > 0
     if is_number(key):
-        values = quantity_values(corpus, [key], "first", corpus.numerals.decimal_mark)
+        values = values_of_key(corpus, key)
     return pd.Series(study.for_rows(values[study.sample.covariates.documents]), name=phrase)
 
 

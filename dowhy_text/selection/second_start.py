@@ -1,0 +1,66 @@
+"""In long records, look for a concept whose many wordings pay only together.
+
+There, thousands of words are common enough to compete, so each wording costs more than it gains. A
+broad phrase that goes with them all, such as "the patient is", may also have taken their place.
+This lets rare words in cheaply, and keeps the result only if it is better at full cost.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from dowhy_text.selection.exceptions import looks_mixed
+from dowhy_text.selection.search import (
+    ENTRY_RENT,
+    WIDENING_DISCOUNT,
+    Search,
+    Steps,
+    grown,
+    search_concepts,
+)
+from dowhy_text.selection.terms import STAYING_NATS
+
+LONG = 500  # tokens: in shorter documents, topics and meaning find what rare words have in common
+RARE = 0.15  # of the rows: a commoner word pays by itself
+EXCEPTION_COST = 10.0  # nats: about what one needs to be taken
+
+
+def _description_length(search: Search) -> float:
+    """In nats: the loss, and the cost of everything that was chosen."""
+    entries = [entry for concept in search.concepts.values() for entry in concept]
+    exceptions = sum(search.exceptions.get(name, "").count("|") for name in search.concepts)
+    chosen = np.sum(search.candidates.cost[entries] - WIDENING_DISCOUNT)
+    terms = STAYING_NATS * len(search.model.terms)
+    return search.loss + float(chosen) + EXCEPTION_COST * exceptions + terms
+
+
+def with_second_start(search: Search, steps: Steps) -> Search:
+    candidates, corpus = search.candidates, search.candidates.corpus
+    if corpus.lengths.mean() < LONG:
+        return search
+    start = search
+    for name in search.concepts:
+        if search.exceptions.get(name, "").count("|") > 1 or looks_mixed(search, name):
+            start = start.with_concept(name, {})
+    # Whatever has founded a concept may do so again.
+    other = replace(start, taken=frozenset((entry, name or "") for entry, name in start.taken))
+    is_cheap = candidates.frequency < RARE * len(search.model.sample)
+    is_cheap[len(corpus.words) :] = False
+    cost = np.where(is_cheap, ENTRY_RENT * candidates.cost, np.inf)
+    other = grown(other, cost, most_concepts=len(start.concepts) + 1)
+    for name in other.concepts:
+        gains, known = other.entry_gains(name), start.concepts.get(name, {})
+        paying = {
+            entry: phrases
+            for entry, phrases in other.concepts[name].items()
+            if entry in known or gains[entry] > candidates.cost[entry] - WIDENING_DISCOUNT
+        }
+        other = other.with_concept(name, paying)
+    if _description_length(other) >= _description_length(start):
+        return search
+    # The concept takes its other wordings before any broad phrase can come back.
+    other = search_concepts(grown(other, candidates.cost, len(other.concepts)), steps)
+    comparable = (other.model.ridge is None) == (search.model.ridge is None)
+    return min([search, other], key=_description_length) if comparable else search
