@@ -14,13 +14,16 @@ from .integrations.phrase_features import PhraseFeatures as PhraseFeatures
 from .integrations.phrase_features import discover_phrases as discover_phrases
 from .integrations.scikit_learn import TextClassifier as TextClassifier
 from .integrations.scikit_learn import TextRegressor as TextRegressor
+from .integrations.text_features import TextFeatures as TextFeatures
 from .methods.catr import CATR as CATR
 from .methods.ctam import CTAM as CTAM
 from .results.audit import Audit as Audit
 from .results.audit import residual_hsic_test as residual_hsic_test
 from .results.diagnostics import Diagnostics as Diagnostics
+from .results.heterogeneity import Heterogeneity as Heterogeneity
 from .results.matches import Matches as Matches
 from .results.negative_control import NegativeControls as NegativeControls
+from .results.policy import Policy as Policy
 from .results.rationale import Rationale as Rationale
 from .stats.sensitivity import Sensitivity as Sensitivity
 from .storage.fitted_model import FittedModel as FittedModel

@@ -156,7 +156,8 @@ def test_a_trend_is_learned_and_can_be_included():
     values = rng.normal(60, 15, (N, 1)) - slopes * days / 20
     frame = confounded(records(days, lambda i, k: f"eGFR {values[i, k]:.2f}."), slopes[:, 0] / 2)
     assert_near(result := estimate(frame, contextual=False), 1)
-    assert (label := result.rationale.top(1).phrase.item()).startswith("egfr [number] (change")
+    label = result.rationale.top(1).phrase.item()
+    assert label.startswith("egfr [number] (change")
     again = estimate(frame, include=[label], n_folds=2, contextual=False).rationale.top(1)
     assert again[["phrase", "channel"]].values.tolist() == [[label, "included"]]
 

@@ -103,8 +103,8 @@ def test_interpret_and_notebook_display(analysis, capsys):
 
 
 def test_highlight(catr):
-    page = catr.estimate.rationale.highlight("<b>Likely CELLULITIS</b> & gout")._repr_html_()
-    assert re.fullmatch(r"&lt;b&gt;Likely <mark [^>]+>CELLULITIS</mark>&lt;/b&gt; &amp; gout", page)
+    page = catr.estimate.rationale.highlight("Likely <b>CELLULITIS</b>&lt;/x> & gout")._repr_html_()
+    assert re.fullmatch(r"Likely <mark [^>]+>CELLULITIS</mark>&lt;/x&gt; &amp; gout", page)
 
 
 @both

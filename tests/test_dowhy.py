@@ -171,9 +171,9 @@ def test_order_of_the_adjustment_set_does_not_matter(catr, frame):
         (lambda f: f.drop(columns="note"), {}, "No column is obviously"),
         (lambda f: f.assign(note=""), {"text": "note"}, "no words in"),
         (
-            lambda f: f.assign(note=f.note.where(f.index > 0, "a " * 600_000)),
+            lambda f: f.assign(note=f.note.where(f.index > 0, "a " * 6_000_000)),
             {},
-            "limit is 1,000,000",
+            "limit is 10,000,000",
         ),
     ],
 )

@@ -110,7 +110,7 @@ def test_grouped_numbers_are_read_in_either_convention(cents, marks):
 
 def test_a_label_reaches_only_its_own_number():
     corpus, _ = read_words(["Lactate of 4.2, K 3. Lactate pending, Na 140; lactate=-1"])
-    places = corpus.numerals.places(["lactate #"])[0]
+    places = corpus.numerals.places("lactate #")[0]
     assert corpus.numerals.values(".")[corpus.ids[places]].tolist() == [4.2, -1]
 
 

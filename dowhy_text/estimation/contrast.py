@@ -288,14 +288,14 @@ class Contrast:
     @cached_property
     def row_effects(self) -> Array:
         """One effect for each row of the data, or for each new row."""
-        trend, shifts = self.extrapolation, self.fit.outcome_shifts if self.extrapolates else None
-        shift = 0.0 if shifts is None else shifts[list(self.pair)] @ [1, -1]
-        if self.estimand.new_rows is not None:
-            effects = self.estimand.new_rows.adjusted[:, self.pair] @ [1, -1] + shift
+        stage = self.fit.row_effects
+        if self.estimand.new_effects is not None:
+            effects = self.estimand.new_effects[:, self.pair] @ DIFFERENCE
         else:
-            outcomes = np.mean([scoring.potential_outcomes() for scoring in self.scorings], axis=0)
-            effects = np.where(self.left_out, np.nan, outcomes[:, self.pair] @ [1, -1])
-            effects = self.fit.study.for_rows(effects + shift * (trend.row_scale if trend else 1))
+            outcomes = (scoring.potential_outcomes() for scoring in self.scorings)
+            by_arm = np.mean(list(outcomes), axis=0) if stage is None else stage.held_out
+            effects = np.where(self.left_out, np.nan, by_arm[:, self.pair] @ DIFFERENCE)
+            effects = self.fit.study.for_rows(effects)
         return np.full(len(effects), np.nan) if self.violation else effects
 
     @property

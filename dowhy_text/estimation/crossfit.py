@@ -16,6 +16,7 @@ from dowhy_text.estimation.extrapolation import Extrapolation, extrapolate
 from dowhy_text.estimation.folds import assign_folds
 from dowhy_text.estimation.leaks import Leak, outcome_leaks
 from dowhy_text.estimation.nuisances import FoldModel, Predictions, Trained
+from dowhy_text.estimation.row_effects import RowEffects
 from dowhy_text.estimation.scoring import Scoring
 from dowhy_text.estimation.study import Study
 from dowhy_text.estimation.validation import Validation, learn_labels
@@ -122,6 +123,13 @@ class CrossFit:
             return None if self.extrapolation is None else self.extrapolation.shifts
         weights = sample.weights[:, None] * sample.indicators / sample.known.propensity
         return sample.residual(self.predictions.adjusted) @ weights / weights.sum(axis=0)
+
+    @cached_property
+    def row_effects(self) -> RowEffects | None:
+        """The final stage, which is fitted when first read. The papers and doses have none."""
+        if self.method.preset or not self.study.design.has_final_stage:
+            return None
+        return RowEffects(self)
 
     @cached_property
     def fold_deviations(self) -> Array:

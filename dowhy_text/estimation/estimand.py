@@ -18,6 +18,7 @@ class Estimand:
     pair: tuple[int, int]  # the treated arm and the control
     membership: Array  # rows x arms: a row's weight in the population, were it in that arm
     new_rows: Predictions | None = None  # those that the population stands for, if any
+    new_effects: Array | None = None  # those rows x arms, of which only differences count
 
     def members(self, sample: Sample) -> Array:
         return sample.treatment.factual(self.membership)

@@ -103,18 +103,6 @@ class Matching(Scoring):
             [self.neighbours.weights(a, in_arm[a], members, self.caliper) for a in estimand.pair]
         )
 
-    def _matched(self, values: Array) -> Array:
-        arms = range(self.sample.n_arms)
-        return np.column_stack([self.neighbours.mean_of(values, a, self.caliper) for a in arms])
-
-    def potential_outcomes(self) -> Array:
-        # The matches' residuals are mostly noise: trust them as far as they predict a row's own.
-        residual = self.sample.residual(self.predictions.adjusted)
-        local = self._matched(residual)
-        factual = self.sample.treatment.factual(local)
-        trust = np.clip(factual @ residual / (factual @ factual + 1e-300), 0, 1)
-        return self.predictions.adjusted + trust * local
-
 
 class PlainMatching(Matching):
     """The matches' outcomes as they are. Its error is the adjusted estimator's."""
@@ -124,6 +112,6 @@ class PlainMatching(Matching):
         return replace(super().mean(arm, weights, members), value=value)
 
     def potential_outcomes(self) -> Array:
-        return np.where(
-            self.sample.indicators, self.sample.y[:, None], self._matched(self.sample.y)
-        )
+        y, arms = self.sample.y, range(self.sample.n_arms)
+        matched = np.column_stack([self.neighbours.mean_of(y, arm, self.caliper) for arm in arms])
+        return np.where(self.sample.indicators, y[:, None], matched)

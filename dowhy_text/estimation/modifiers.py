@@ -8,12 +8,12 @@ from scipy import sparse
 from dowhy_text.arrays import Array, Sparse, presence
 from dowhy_text.estimation.crossfit import CrossFit
 from dowhy_text.estimation.leaks import selected_keys
-from dowhy_text.selection.candidates import Candidates
+from dowhy_text.selection.candidates import WORD_COST, Candidates
 from dowhy_text.stats.scores import bounded
 from dowhy_text.text.keys import is_number
 
 MIN_ROWS = 20  # with a phrase, and without: fewer cannot carry an estimate
-MIN_NATS = 2.0  # a z-score of 2, below which a phrase is not worth a look whatever its prior
+MARGIN = 0.5  # nats beyond a phrase's cost: one study in twenty then names a phrase by chance
 MIN_NOVELTY = 0.3  # of a phrase's variance: with less it rewords those already chosen
 
 
@@ -47,7 +47,7 @@ def _evidence(present: Sparse, chosen: list[int], scores: Array, weights: Array)
 
 
 def find_modifiers(fit: CrossFit, other_documents: Array, k: int) -> list[str]:
-    """Up to `k` keys, the likeliest first, that are also common enough in `other_documents`."""
+    """Up to `k` keys that the data support, and that are common enough in `other_documents`."""
     corpus, sample = fit.study.corpus, fit.study.sample
     assert corpus is not None
     # What predicts the outcome is far likelier to change the effect than any other phrase.
@@ -56,7 +56,7 @@ def find_modifiers(fit: CrossFit, other_documents: Array, k: int) -> list[str]:
     blocks = [presence(corpus.mentions(likely))] if likely else []
     every = sparse.hstack([*blocks, corpus.phrases.present()], format="csr")
     candidates = Candidates.of(corpus, sample)
-    cost = np.r_[np.full(len(likely), np.log1p(len(likely))), candidates.cost]
+    cost = np.r_[np.full(len(likely), WORD_COST + np.log1p(len(likely))), candidates.cost]
 
     counts = every[other_documents].sum(axis=0)
     usable = np.flatnonzero(np.minimum(counts, len(other_documents) - counts) >= MIN_ROWS)
@@ -64,7 +64,7 @@ def find_modifiers(fit: CrossFit, other_documents: Array, k: int) -> list[str]:
     contrasts, chosen = effect_scores(fit), list[int]()
     while len(chosen) < k:
         nats = np.sum([_evidence(present, chosen, *contrast) for contrast in contrasts], axis=0)
-        if not (nats > MIN_NATS).any():
+        if not (nats > cost[usable] + MARGIN).any():
             break
-        chosen.append(int(np.argmax(np.where(nats > MIN_NATS, nats - cost[usable], -np.inf))))
+        chosen.append(int(np.argmax(nats - cost[usable])))
     return [likely[c] if c < len(likely) else corpus.key(c - len(likely)) for c in usable[chosen]]

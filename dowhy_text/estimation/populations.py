@@ -57,14 +57,17 @@ def _transported(frame: pd.DataFrame, fit: CrossFit, pair: tuple[int, int]) -> E
     new = study.schema.covariates(frame, study.corpus)
     predictions = predict_new(fit.models, new)
 
-    def features(covariates: Covariates, predicted: Predictions) -> Array:
-        effect = predicted.adjusted[:, pair] @ [1, -1]
-        from_text = [
-            predicted.contributions[s] for s in fit.predictions.contributions if s != "table"
-        ]
-        return np.column_stack([effect, *from_text, covariates.table])
+    stage, by_arm = fit.row_effects, (fit.predictions.adjusted, predictions.adjusted)
+    if stage is not None:
+        by_arm = stage.held_out, stage.model.of(new, predictions)
 
-    known, wanted = features(study.sample.covariates, fit.predictions), features(new, predictions)
+    def features(covariates: Covariates, predicted: Predictions, effects: Array) -> Array:
+        sources = [source for source in fit.predictions.contributions if source != "table"]
+        from_text = [predicted.contributions[source] for source in sources]
+        return np.column_stack([effects[:, pair] @ [1, -1], *from_text, covariates.table])
+
+    known = features(study.sample.covariates, fit.predictions, by_arm[0])
+    wanted = features(new, predictions, by_arm[1])
     scale = known.std(axis=0) + 1e-9 * np.abs(known).max(axis=0) + 1e-300
     shares = study.sample.weights / study.sample.weights.sum()
     centred, shift = (
@@ -74,7 +77,8 @@ def _transported(frame: pd.DataFrame, fit: CrossFit, pair: tuple[int, int]) -> E
     moments = centred.T * shares @ centred + 1e-4 * np.eye(len(shift))
     weights = study.sample.weights * (1 + centred @ np.linalg.solve(moments, shift))
     membership = np.tile(weights[:, None], study.sample.n_arms)
-    return Estimand(f"effect on {len(frame):,} new rows", pair, membership, predictions)
+    name = f"effect on {len(frame):,} new rows"
+    return Estimand(name, pair, membership, predictions, by_arm[1])
 
 
 def read_estimand(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Self
@@ -111,9 +112,9 @@ def discover_phrases(
     share: float = 0.3,
     groups: ArrayLike | None = None,
 ) -> tuple[PhraseFeatures, Array]:
-    """Find, on a share of the rows, the phrases that are likeliest to change the effect.
+    """Find, on a share of the rows, the phrases that change the effect.
 
-    Some are there by chance, and only the other rows can tell which.
+    Each has more evidence than the best of all phrases would have by chance. There may be none.
 
     Parameters
     ----------
@@ -164,9 +165,10 @@ def discover_phrases(
     fit = cross_fit(selecting, method, N_FOLDS, n_repeats=1)
     keys = find_modifiers(fit, study.sample.covariates.documents[~used], k)
     if not keys:
-        raise ValueError(
-            "No common phrase goes with the effect in those rows. Raise share, or use "
-            "PhraseFeatures([...])."
+        warnings.warn(
+            "No phrase clearly changes the effect in those rows, so none is returned. If the "
+            "effect follows what the text means, TextFeatures and estimate.heterogeneity show it.",
+            stacklevel=2,
         )
     phrases = [study.corpus.label(key) for key in keys]
     return PhraseFeatures(phrases, study.schema.text), study.for_rows(~used)

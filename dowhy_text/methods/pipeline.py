@@ -25,6 +25,7 @@ from dowhy_text.selection.select import Selection
 from dowhy_text.stored import stored
 
 EXTRAPOLATION = 0.25  # of a column's range: how far beyond it a line is followed
+LINK_MARGIN = 2.0  # likewise of the outcome's range, under an exponential link
 
 
 @stored("pipeline")
@@ -94,7 +95,9 @@ def train_pipeline(
     used = outcome.columns | propensity.columns | (set_aside.index.columns if set_aside else set())
     needed = {column.channel for name, column in design.columns.items() if name in used}
     channels = [channel.keeping(used) for channel in made.channels if channel.name in needed]
-    span = float(sample.y.min()), float(sample.y.max())
+    # An outcome that has shown itself to be exponential has its largest values still to come.
+    margin = float(np.ptp(sample.y)) * LINK_MARGIN if "link" in learners_in(outcome) else 0.0
+    span = float(sample.y.min()) - margin, float(sample.y.max()) + margin
     pipeline = Pipeline(channels, _limits(design, used), outcome, propensity, None, set_aside, span)
     held_out = made.outcome.held_out if sample.n_arms == 1 else None
     return pipeline, replace(_choices(selection, pipeline), held_out=held_out)

@@ -39,11 +39,11 @@ class Measures:
         self.contrast, self.study = contrast, contrast.fit.study
         self._observed = contrast.sample.complete_cases()
         self.has_risks = self._observed.outcome.binary
-        self._range = self._observed.y.min(), self._observed.y.max()
+        self.outcome_range = self._observed.y.min(), self._observed.y.max()
 
     @property
     def _is_risk(self) -> bool:
-        return self.has_risks and np.ptp(self._range) == 1
+        return self.has_risks and np.ptp(self.outcome_range) == 1
 
     @property
     def scale(self) -> str:
@@ -53,17 +53,17 @@ class Measures:
         """For a sentence on the effect: its subject, a factor for its figures, and their unit."""
         name = self.study.outcome_name
         if self._is_risk:
-            return f"the risk of {name} = {self._range[1]:g}", 100, " percentage points"
+            return f"the risk of {name} = {self.outcome_range[1]:g}", 100, " percentage points"
         return str(name), 1, ""
 
     def risks(self, contrast: Contrast) -> ArmMeans:
-        return ArmMeans.of(contrast, *self._range)
+        return ArmMeans.of(contrast, *self.outcome_range)
 
     def ratio_if_defined(self, means: ArmMeans, odds: bool = False) -> Ratio:
         """Without an event in an arm, its risk is the model's guess, and the logarithm is noise."""
         seen, values = self.contrast.sample.outcome.observed()
         drawn_on = means.contrast.weights[seen] != 0
-        needed = self._range if odds else self._range[1:]
+        needed = self.outcome_range if odds else self.outcome_range[1:]
         if all(drawn_on[values == value].any(axis=0).all() for value in needed):
             return means.ratio(odds)
         return Ratio(Inference(np.nan, np.inf))
@@ -77,7 +77,7 @@ class Measures:
                 f"Odds need an outcome with two values, and {name!r} has more. Use ratio, for the "
                 "ratio of its means."
             )
-        if self._range[0] < 0:
+        if self.outcome_range[0] < 0:
             raise ValueError(
                 f"The outcome {name!r} has negative values, so a ratio of its means has no "
                 "meaning. Use the difference, or arm_means."
@@ -101,14 +101,14 @@ class Measures:
         """The frames that this study has, each of which is a property here."""
         if self.has_risks:
             return ["arm_means", "ratio", "odds_ratio"]
-        return ["arm_means", "ratio"] if self._range[0] >= 0 else ["arm_means"]
+        return ["arm_means", "ratio"] if self.outcome_range[0] >= 0 else ["arm_means"]
 
     @cached_property
     def arm_means(self) -> pd.DataFrame:
         rows = {arm: ArmMeans.of(pair).mean(side) for arm, (pair, side) in self.by_arm.items()}
         frame = frame_of(rows, "arm").assign(p_value=np.nan)  # nobody asks whether a mean is 0
         if self.has_risks and not self.mean_name:
-            frame[BOUNDS] = frame[BOUNDS].clip(*self._range)
+            frame[BOUNDS] = frame[BOUNDS].clip(*self.outcome_range)
         return frame
 
     @cached_property
@@ -150,7 +150,9 @@ class Measures:
         return frame_of({" against ".join(c.labels): scales[scale](c) for c in contrasts}, "arms")
 
     def named_means(self) -> pd.DataFrame:
-        kind = self.mean_name or ("risk" if self.has_risks and self._range == (0, 1) else "mean")
+        kind = self.mean_name or (
+            "risk" if self.has_risks and self.outcome_range == (0, 1) else "mean"
+        )
         return self.arm_means.add_prefix(f"{kind} {self.place} ", axis=0)
 
     def other_scales(self) -> pd.DataFrame:

@@ -19,6 +19,7 @@ from dowhy_text.estimation.scoring import score_in_words
 from dowhy_text.inputs.subjects import documents_by_subject, readable_notes
 from dowhy_text.options import check_integer
 from dowhy_text.results.audit import Audit
+from dowhy_text.results.heterogeneity import can_vary
 from dowhy_text.results.journal import printed_outcomes, table_one_rows
 from dowhy_text.results.negative_control import NegativeControls
 from dowhy_text.results.shading import BLACKED_OUT, Shaded
@@ -127,6 +128,7 @@ def render_page(result: Result, refutations: Iterable[Any], documents: int) -> s
         top_figure=plot_rationale(top),
         examples=_examples(result, documents) if documents and has_text else [],
         pairs=pairs,
+        heterogeneity=result.heterogeneity if can_vary(result.contrast) else None,
         audits=[_shareable(r, exclusions) for r in given if isinstance(r, Audit)],
         controls=[r for r in given if isinstance(r, NegativeControls)],
         others=[r for r in given if not isinstance(r, (Audit, NegativeControls))],

@@ -16,6 +16,7 @@ from dowhy_text.estimation.study import Study
 from dowhy_text.stats.hsic import phrase_z
 from dowhy_text.text.corpus import Corpus
 from dowhy_text.text.keys import NUMBER, split_key
+from dowhy_text.text.tfidf import content_words
 
 MIN_DOCUMENTS = 3  # a rarer word could identify someone
 # What is shared names a word that nothing selected only if this many groups have it, the strictest
@@ -127,3 +128,27 @@ def without_echoes(present: Sparse, ranked: Array, words: Array, limit: int) -> 
                 yield int(column)
 
     return list(islice(distinct(), limit))
+
+
+def marking_phrases(corpus: Corpus, documents: Array, scores: Array, count: int) -> list[list[str]]:
+    """For each column of scores (rows x any): the labels of the phrases that go with high ones.
+
+    They have a word of content, are beyond chance, and are too common to be anyone's own.
+    """
+    index, is_content = corpus.phrases, np.zeros(len(corpus.words), bool)
+    is_content[content_words(corpus)[0]] = True
+    is_content &= np.strings.isalpha(corpus.word_array)
+    n_words = np.count_nonzero(index.words, axis=1)
+    last = index.words[np.arange(len(n_words)), n_words - 1]
+    is_common = index.totals(corpus.copies) >= MIN_UNSELECTED
+    columns = np.flatnonzero(index.is_plain & (n_words < 3) & is_content[last] & is_common)
+    columns = columns[
+        corpus.count_groups(index.present(columns)) >= min(MIN_UNSELECTED, corpus.n_groups)
+    ]
+    present, least = index.present(columns)[documents], np.sqrt(2 * np.log(len(columns) + 2))
+    found = []
+    for z in (phrase_z(present, column, None) for column in scores.T):
+        ranked = np.argsort(-z * 0.9 ** n_words[columns], kind="stable")  # the shorter, if as good
+        chosen = without_echoes(present, ranked[z[ranked] > least], index.words[columns], count)
+        found.append([corpus.label(corpus.key(column)) for column in columns[chosen]])
+    return found

@@ -235,3 +235,15 @@ def plot_arm_means(means: pd.DataFrame, treatment: str, outcome: str, level: flo
     axes.scatter(means.effect, y, color=BLUE)
     axes.set_xlabel(f"mean {outcome}, with {100 * level:g}% interval")
     return literal(figure)
+
+
+def plot_fifths(fifths: pd.DataFrame, average: float, level: float) -> Figure:
+    figure, (axes,) = canvas(n_rows=2 * len(fifths))
+    y = name_rows(axes, [f"{n}. {words}" if words else n for n, words in fifths.phrases.items()])
+    axes.axvline(average, color=GREY, linewidth=1, label="average")
+    axes.hlines(y, fifths.ci_low, fifths.ci_high, color=BLUE)
+    axes.scatter(fifths.effect, y, color=BLUE, label=f"estimated, with {100 * level:g}% interval")
+    axes.scatter(fifths.predicted, y, color=ORANGE, marker="|", s=120, label="predicted")
+    axes.set(xlabel="effect", ylabel="fifth of the predicted effect")
+    figure.legend(loc="outside upper center", ncols=3, frameon=False)
+    return literal(figure)

@@ -9,21 +9,25 @@ from functools import cached_property
 from typing import Any
 
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from dowhy_text.estimation.contrast import Contrast
 from dowhy_text.estimation.matching import Matching
 from dowhy_text.files import write_atomically
 from dowhy_text.inputs.documents import as_list
-from dowhy_text.options import check_number
+from dowhy_text.options import check_choice, check_number
 from dowhy_text.results import prose
 from dowhy_text.results.benchmark import as_strong_as
 from dowhy_text.results.diagnostics import Diagnostics
+from dowhy_text.results.heterogeneity import Heterogeneity
 from dowhy_text.results.matches import Matches
+from dowhy_text.results.policy import Policy, read_costs
 from dowhy_text.results.rationale import Rationale
 from dowhy_text.results.scales import Scales
 from dowhy_text.stats.scores import Inference
 from dowhy_text.stats.sensitivity import Confounder, Sensitivity, omitted_variable_bounds
 from dowhy_text.storage.fitted_model import FittedModel, StoredFrame
+from dowhy_text.storage.learner_effects import LearnerEffects
 
 SAVED_PHRASES = 200
 
@@ -39,6 +43,9 @@ class Result(Scales):
     def _data_with(self, names: list[Any]) -> pd.DataFrame:
         """The study's rows, with whichever of these columns the host has."""
         return self.contrast.fit.study.confounders
+
+    def _learner_effects(self) -> LearnerEffects | None:
+        return None
 
     def _interval_method(self) -> str:
         return ""
@@ -64,6 +71,39 @@ class Result(Scales):
         return self.contrast.fit.study.design.diagnostics(
             self.contrast, self.rationale, self._data_with
         )
+
+    @cached_property
+    def heterogeneity(self) -> Heterogeneity:
+        """Whether the effect varies from row to row, and for whom it is largest.
+
+        Returns
+        -------
+        Heterogeneity
+        """
+        return Heterogeneity(self.contrast)
+
+    def policy(self, cost: float | ArrayLike = 0.0, *, lower_is_better: bool = False) -> Policy:
+        """Value the rule that treats each row whose predicted benefit passes a cost.
+
+        Parameters
+        ----------
+        cost : float, column, Series or array, default 0
+            Of treating one row, in the outcome's units.
+        lower_is_better : bool, default False
+            Whether the outcome is a harm, such as death.
+
+        Returns
+        -------
+        Policy
+
+        Examples
+        --------
+        >>> estimate.policy(cost=1).summary.index.tolist()
+        ['share treated', 'gain over treating no one', 'gain over treating everyone']
+        """
+        check_choice("lower_is_better", lower_is_better, (True, False))
+        data = self._data_with([cost] if isinstance(cost, (str, pd.Series)) else [])
+        return Policy(self.contrast, read_costs(cost, data), lower_is_better)
 
     @cached_property
     def matches(self) -> Matches:
@@ -262,7 +302,7 @@ class Result(Scales):
             write_atomically(path, page.encode("utf-8", "replace"))
         return page
 
-    @property
+    @cached_property
     def model(self) -> FittedModel:
         """The fitted model, without the data.
 
@@ -272,6 +312,8 @@ class Result(Scales):
         """
         fit, contrast, violation = self.contrast.fit, self.contrast, self.contrast.violation
         names = self._measures.table_names if contrast.members.any() else []
+        learner = None if violation else self._learner_effects()
+        stage = None if violation or learner else fit.row_effects
         return FittedModel(
             fit.study.schema,
             fit.study.arms,
@@ -284,6 +326,8 @@ class Result(Scales):
             fit.outcome_shifts,
             contrast.compared_values,
             {name: StoredFrame.of(getattr(self._measures, name)) for name in names},
+            stage and stage.model,
+            learner,
         )
 
     def save(self, path: str | os.PathLike[str]) -> None:

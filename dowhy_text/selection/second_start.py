@@ -25,6 +25,8 @@ from dowhy_text.selection.terms import STAYING_NATS
 LONG = 500  # tokens: in shorter documents, topics and meaning find what rare words have in common
 RARE = 0.15  # of the rows: a commoner word pays by itself
 EXCEPTION_COST = 10.0  # nats: about what one needs to be taken
+FOUNDERS = 4  # one for each direction in treatment and outcome, as the first may be by chance
+CHEAP_ROUNDS = 2
 
 
 def _description_length(search: Search) -> float:
@@ -34,6 +36,24 @@ def _description_length(search: Search) -> float:
     chosen = np.sum(search.candidates.cost[entries] - WIDENING_DISCOUNT)
     terms = STAYING_NATS * len(search.model.terms)
     return search.loss + float(chosen) + EXCEPTION_COST * exceptions + terms
+
+
+def _paying(search: Search, start: Search) -> Search:
+    """With only the new entries that pay their full cost, and the best of the new concepts."""
+    margins = {}
+    for name, concept in search.concepts.items():
+        margin = {
+            entry: gain + WIDENING_DISCOUNT - search.candidates.cost[entry]
+            for entry, gain in search.entry_gains(name).items()
+        }
+        known = start.concepts.get(name, {})
+        kept = {entry: own for entry, own in concept.items() if entry in known or margin[entry] > 0}
+        search = search.with_concept(name, kept)
+        if kept and not known:
+            margins[name] = sum(margin[entry] for entry in kept)
+    for name in sorted(margins, key=margins.__getitem__)[:-1]:
+        search = search.with_concept(name, {})
+    return search
 
 
 def with_second_start(search: Search, steps: Steps) -> Search:
@@ -49,15 +69,9 @@ def with_second_start(search: Search, steps: Steps) -> Search:
     is_cheap = candidates.frequency < RARE * len(search.model.sample)
     is_cheap[len(corpus.words) :] = False
     cost = np.where(is_cheap, ENTRY_RENT * candidates.cost, np.inf)
-    other = grown(other, cost, most_concepts=len(start.concepts) + 1)
-    for name in other.concepts:
-        gains, known = other.entry_gains(name), start.concepts.get(name, {})
-        paying = {
-            entry: phrases
-            for entry, phrases in other.concepts[name].items()
-            if entry in known or gains[entry] > candidates.cost[entry] - WIDENING_DISCOUNT
-        }
-        other = other.with_concept(name, paying)
+    for _ in range(CHEAP_ROUNDS):
+        other = grown(other, cost, most_concepts=len(start.concepts) + FOUNDERS)
+    other = _paying(other, start)
     if _description_length(other) >= _description_length(start):
         return search
     # The concept takes its other wordings before any broad phrase can come back.

@@ -11,9 +11,11 @@ import pandas as pd
 
 from dowhy_text.arrays import Array
 from dowhy_text.estimation.nuisances import FoldModel, predict_new
+from dowhy_text.estimation.row_effects import EffectModel
 from dowhy_text.inputs.schema import Schema
 from dowhy_text.inputs.treatment import Arms
 from dowhy_text.stats.scores import Inference
+from dowhy_text.storage.learner_effects import LearnerEffects
 from dowhy_text.storage.model_file import write_part
 from dowhy_text.stored import stored
 
@@ -61,6 +63,8 @@ class FittedModel:
     shifts: Array | None = None  # by arm: what extrapolation adds to its effect against the first
     compared: tuple[object, object] | None = field(default=None, metadata={"stored_as": "doses"})
     frames: dict[str, StoredFrame] = field(default_factory=dict)
+    final_stage: EffectModel | None = None  # without one, effects come from the outcome models
+    learner: LearnerEffects | None = None  # EconML's final stage, which then answers instead
 
     @property
     def summary(self) -> pd.DataFrame:
@@ -140,8 +144,12 @@ class FittedModel:
             treated if treatment_value is None else treatment_value,
             control if control_value is None else control_value,
         )
-        outcomes = predict_new(self.models, self.schema.covariates(rows)).adjusted
-        return (outcomes + (0 if self.shifts is None else self.shifts)) @ difference
+        if self.learner is not None:
+            return self.learner.of(rows) @ difference
+        predicted = predict_new(self.models, covariates := self.schema.covariates(rows))
+        if self.final_stage is not None:
+            return self.final_stage.of(covariates, predicted) @ difference
+        return (predicted.adjusted + (0 if self.shifts is None else self.shifts)) @ difference
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one file, for `dowhy_text.load`.
@@ -154,7 +162,8 @@ class FittedModel:
         reading = self.schema.reading
         if reading is not None:
             reading = replace(reading, device="auto", cache_dir=None)
-        write_part(replace(self, schema=replace(self.schema, reading=reading)), path)
+        schema, learner = replace(self.schema, reading=reading), self.learner
+        write_part(replace(self, schema=schema, learner=learner and learner.for_file()), path)
 
     def __repr__(self) -> str:
         return f"<FittedModel: {self.facts['Title']}; {self.facts['Method']}>"

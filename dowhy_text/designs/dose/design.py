@@ -28,6 +28,7 @@ from dowhy_text.methods.base import Method
 class DoseResponse(StudyDesign):
     measures, diagnostics, in_the_papers = DoseMeasures, DoseDiagnostics, False
     repeats_if_thin = False  # a curve does not rest on the rows of any one band
+    has_final_stage = False
     dispensable_arms = 0.7  # a slope needs only some spread of doses in each row
 
     def read_treatment(self, column: pd.Series, least_rows: int) -> tuple[Doses, Dose]:

@@ -20,6 +20,7 @@ from dowhy_text.integrations.econml.final_stage import FinalStage, kept_rows
 from dowhy_text.integrations.econml.models import OutcomeModel
 from dowhy_text.methods.base import Method
 from dowhy_text.methods.catr import CATR
+from dowhy_text.storage.learner_effects import LearnerEffects, LiveLearnerEffects
 
 
 class _Lookup(BaseEstimator):
@@ -51,7 +52,7 @@ class TextEconMLEstimator(TextEstimator):
     """The estimator behind `method_name="backdoor.text_econml"`: an EconML learner on text.
 
     The method is cross-fitted as usual, and the learner's final stage is fitted on its predictions
-    with the effect modifiers as X. `cate_estimates` are the learner's. Averages are AIPW, which is
+    with the effect modifiers as X. `cate_estimates` and `model.effect` are the learner's. Averages are AIPW, which is
     right for "att" and "atc" even if X misses some of the heterogeneity. It also takes the
     method's keywords, and those of `CATREstimator` but `score`.
 
@@ -94,16 +95,11 @@ class TextEconMLEstimator(TextEstimator):
     def score_name(self) -> str:
         return "aipw"
 
-    def _modifiers(self, rows: pd.DataFrame) -> pd.DataFrame | None:
-        """X in the user's own units, with an indicator for each category."""
-        names, values = self._modifier_table.encode(rows)
-        return pd.DataFrame(values, columns=names) if names else None
-
     def _cross_fit(self, study: Study, data: pd.DataFrame) -> CrossFit:
         if in_x := [name for name in self._effect_modifier_names if name in study.schema.text]:
             raise ValueError(
                 f"The text {in_x} cannot be an effect modifier, as the final model needs numbers. "
-                "Turn it into columns with dowhy_text.discover_phrases."
+                "Turn it into columns with dowhy_text.TextFeatures."
             )
         study.design.require_arms(
             study,
@@ -116,15 +112,17 @@ class TextEconMLEstimator(TextEstimator):
         self._labels = np.array(data[study.arms.name].iloc[firsts].tolist())
         order = np.argsort(self._labels)
         propensity = fit.served_propensity[:, order]
-        self._modifier_table = Table.fit(data[self._effect_modifier_names]).unscaled()
-        if (x := self._modifiers(data)) is not None:
-            x = pd.DataFrame(study.for_sample(x.to_numpy()), columns=x.columns)
+        self.learner = learner = copy.deepcopy(self._template)
+        modifiers = Table.fit(data[self._effect_modifier_names]).unscaled()
+        self._effects = LiveLearnerEffects(modifiers, np.empty(0), [], learner, self._labels)
+        inputs, x = self._effects.inputs(data), None
+        if inputs.shape[1]:
+            x = pd.DataFrame(study.for_sample(inputs.to_numpy()), columns=inputs.columns)
         rows = np.arange(len(sample))
         final = FinalStage(self._template, x, fit, rows, sample.weights, order)
         is_dml = self._slots[1] == "model_y"
         outcome = final.mean_outcomes()[:, None] if is_dml else final.outcomes()[:, order]
 
-        self.learner = learner = copy.deepcopy(self._template)
         vars(learner).update(
             zip(self._slots, (_Propensities(propensity), _Outcomes(outcome)), strict=True)
         )
@@ -142,6 +140,8 @@ class TextEconMLEstimator(TextEstimator):
 
     def row_effects(self, data: pd.DataFrame) -> Array:
         rows = self._target_units if isinstance(self._target_units, pd.DataFrame) else data
-        treated, control = self._labels[list(self.contrast.pair)]
-        effects = self.learner.effect(self._modifiers(rows), T0=control, T1=treated)
-        return np.full(len(rows), np.nan if self.contrast.violation else np.ravel(effects))
+        effects = self._effects.of(rows)[:, self.contrast.pair] @ [1, -1]
+        return np.full(len(rows), np.nan) if self.contrast.violation else effects
+
+    def learner_effects(self, data: pd.DataFrame) -> LearnerEffects:
+        return self._effects.retraced(data)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -16,7 +15,9 @@ from dowhy_text.estimation.contrast import Contrast
 from dowhy_text.inputs.documents import as_list
 from dowhy_text.integrations.dowhy.subgroups import CHOICES, subgroup_values
 from dowhy_text.results.result import Result
+from dowhy_text.results.subgroup_table import subgroup_table
 from dowhy_text.stats.scores import Inference
+from dowhy_text.storage.learner_effects import LearnerEffects
 
 MAX_SUBGROUPS = 500
 type Splits = Hashable | pd.Series | Sequence[Hashable | pd.Series]
@@ -63,6 +64,9 @@ class TextEstimate(Result, CausalEstimate):
         if for_test and estimator._significance_test == "bootstrap":
             return estimator.bootstrapped(estimator.num_null_simulations)
         return estimator.bootstrapped() if estimator._confidence_intervals == "bootstrap" else None
+
+    def _learner_effects(self) -> LearnerEffects | None:
+        return self.estimator.learner_effects(self._data)
 
     def _interval_method(self) -> str:
         resampled = self.estimator._confidence_intervals == "bootstrap"
@@ -146,7 +150,9 @@ class TextEstimate(Result, CausalEstimate):
         Returns
         -------
         pandas.DataFrame
-            By subgroup, with the columns of `summary` and its `rows`.
+            By subgroup, with the columns of `summary` and its `rows`. `p_interaction` tests
+            whether all have one effect. A risk adds each arm's events; and with any outcome that
+            is never negative, there is the `ratio`, with its own interval and test.
 
         Examples
         --------
@@ -166,12 +172,9 @@ class TextEstimate(Result, CausalEstimate):
                 f"{subgroups.size().index.names} make {subgroups.ngroups:,} subgroups; the limit "
                 f"is {MAX_SUBGROUPS}."
             )
-        numbers, rows = subgroups.ngroup().to_numpy(), []
-        for number in range(subgroups.ngroups):
-            inside = study.for_sample(1.0 * (numbers == number))
-            subgroup = replace(self.contrast, estimand=self.contrast.estimand.within(inside))
-            rows.append(subgroup.inference.row() | {"rows": np.count_nonzero(subgroup.members)})
-        return pd.DataFrame(rows, subgroups.size().index)
+        numbers = subgroups.ngroup().to_numpy()
+        members = [study.for_sample(1.0 * (numbers == n)) for n in range(subgroups.ngroups)]
+        return subgroup_table(self.contrast, members).set_index(subgroups.size().index)
 
     def estimate_conditional_effects(
         self,

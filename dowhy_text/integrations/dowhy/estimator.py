@@ -35,6 +35,7 @@ from dowhy_text.methods.base import Method
 from dowhy_text.options import check_choice, check_integer, check_number, refuse_unknown, suggestion
 from dowhy_text.results.audit import check_refutable
 from dowhy_text.stats.scores import Inference
+from dowhy_text.storage.learner_effects import LearnerEffects
 from dowhy_text.text.corpus import Corpus
 
 _HOST_OPTIONS = list(inspect.signature(CausalEstimator.__init__).parameters)[2:-1]
@@ -254,6 +255,10 @@ class TextEstimator(CausalEstimator):
 
     def row_effects(self, data: pd.DataFrame) -> Array:
         return self.contrast.row_effects
+
+    def learner_effects(self, data: pd.DataFrame) -> LearnerEffects | None:
+        """If a final stage other than ours gives the effects by row."""
+        return None
 
     def get_new_estimator_object(
         self,
