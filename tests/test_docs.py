@@ -41,7 +41,7 @@ def run_example(monkeypatch, name, *arguments):
     [
         ("quickstart.py", "Not refuted"),
         ("complaints.py", "attorney"),
-        ("econml_policy.py", "policy treats"),
+        ("econml_policy.py", "gain over treating everyone"),
         ("survival.py", "Risk difference by 180"),
     ],
 )

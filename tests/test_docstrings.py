@@ -15,7 +15,7 @@ PUBLIC = {name: getattr(dowhy_text, name) for name in dowhy_text.__all__ if name
 PUBLIC |= {name: getattr(datasets, name) for name in ("make_notes", "simulate", "Simulation")}
 # Their methods are for the hosts to call, and are explained there.
 FOR_HOSTS = {"CATR", "CTAM", "CATREstimator", "CTAMEstimator", "TextEconMLEstimator"}
-MADE_BY_USERS = FOR_HOSTS | {"PhraseFeatures", "TextClassifier", "TextRegressor"}
+MADE_BY_USERS = FOR_HOSTS | {"PhraseFeatures", "TextFeatures", "TextClassifier", "TextRegressor"}
 
 
 def members():

@@ -237,18 +237,22 @@ def test_a_learner_inside_dowhy(frame, study, learner):
 
 
 def test_text_as_an_effect_modifier_gets_a_cure(frame, no_training):
-    with pytest.raises(ValueError, match="discover_phrases"):
+    with pytest.raises(ValueError, match="TextFeatures"):
         estimate(frame, "text_econml", call={"effect_modifiers": ["note"]})
 
 
 def test_discovered_phrases_show_for_whom_it_works(method):
-    study = make_notes(3000)
+    study = make_notes(4000)
     features, rows = discover_phrases(
         study.frame.y, study.frame.t, study.frame[CONFOUNDERS], method=method, k=4
     )
-    # Each word's z-score is about 3 on these rows, so one of the four can be missed.
+    # Each word's z-score is about 3.5 on these rows, so one of the four can be missed.
     is_infection = np.isin(features.phrases, study.phrases[:4])
-    assert is_infection.sum() >= 3 and rows.mean() == pytest.approx(0.7, abs=0.03)
+    assert (
+        is_infection.all()
+        and len(is_infection) >= 3
+        and rows.mean() == pytest.approx(0.7, abs=0.03)
+    )
     rest = study.frame[rows]
     learner = dr.LinearDRLearner(**nuisance_models(method), random_state=0)
     learner.fit(rest.y, rest.t, X=features.transform(rest[CONFOUNDERS]), W=rest[CONFOUNDERS])

@@ -120,7 +120,13 @@ def test_a_corpus_sent_to_a_worker_holds_no_text():
 def test_a_word_under_one_heading_is_found_though_it_is_always_under_another(monkeypatch):
     monkeypatch.setattr("dowhy_text.text.phrase_kinds.PAIR_BUDGET", (0, 0))  # as if long
     counts = np.random.default_rng(1).random(500) < 0.4
-    texts = "History:\nGout. " + filler(500) + ".\nPlan:\n" + filler(500, 1) + np.where(counts, ". Gout", "")
+    texts = (
+        "History:\nGout. "
+        + filler(500)
+        + ".\nPlan:\n"
+        + filler(500, 1)
+        + np.where(counts, ". Gout", "")
+    )
     result = estimate(confounded(texts, counts), contextual=False)
     assert_near(result, 1, widest=0.2)
     assert result.rationale.top(1).phrase.item() == 'gout (under "plan")'
@@ -130,7 +136,11 @@ def test_wordings_that_pay_only_together():
     rng, words = np.random.default_rng(1), made_up_words(6000, seed=3)
     has, names = rng.random(600) < 0.4, rng.choice(made_up_words(12, seed=4), 600)
     texts = [" ".join(own) for own in rng.choice(words, (600, 520))]
-    frame = confounded(pd.Series(texts) + np.where(has, " " + names, " " + rng.choice(words, 600)), has, to_outcome=1.5)
+    frame = confounded(
+        pd.Series(texts) + np.where(has, " " + names, " " + rng.choice(words, 600)),
+        has,
+        to_outcome=1.5,
+    )
     found = {}
     for off in ((), ("second start",)):
         with without("topics", "extrapolation", *off):

@@ -8,12 +8,12 @@ from scipy import sparse
 from dowhy_text.arrays import Array, Sparse, presence
 from dowhy_text.estimation.crossfit import CrossFit
 from dowhy_text.estimation.leaks import selected_keys
-from dowhy_text.selection.candidates import WORD_COST, Candidates
+from dowhy_text.selection.candidates import Candidates
 from dowhy_text.stats.scores import bounded
 from dowhy_text.text.keys import is_number
 
 MIN_ROWS = 20  # with a phrase, and without: fewer cannot carry an estimate
-MARGIN = 0.5  # nats beyond a phrase's cost: one study in twenty then names a phrase by chance
+MARGIN = 0.5  # nats beyond a phrase's cost: about one study in ten then names a phrase by chance
 MIN_NOVELTY = 0.3  # of a phrase's variance: with less it rewords those already chosen
 
 
@@ -56,7 +56,7 @@ def find_modifiers(fit: CrossFit, other_documents: Array, k: int) -> list[str]:
     blocks = [presence(corpus.mentions(likely))] if likely else []
     every = sparse.hstack([*blocks, corpus.phrases.present()], format="csr")
     candidates = Candidates.of(corpus, sample)
-    cost = np.r_[np.full(len(likely), WORD_COST + np.log1p(len(likely))), candidates.cost]
+    cost = np.r_[np.full(len(likely), 1 + np.log1p(len(likely))), candidates.cost]
 
     counts = every[other_documents].sum(axis=0)
     usable = np.flatnonzero(np.minimum(counts, len(other_documents) - counts) >= MIN_ROWS)
@@ -64,7 +64,9 @@ def find_modifiers(fit: CrossFit, other_documents: Array, k: int) -> list[str]:
     contrasts, chosen = effect_scores(fit), list[int]()
     while len(chosen) < k:
         nats = np.sum([_evidence(present, chosen, *contrast) for contrast in contrasts], axis=0)
-        if not (nats > cost[usable] + MARGIN).any():
+        # Each find makes another likelier, as when false discoveries are counted as a share.
+        worth = nats - cost[usable] - MARGIN + np.log1p(len(chosen))
+        if not (worth > 0).any():
             break
-        chosen.append(int(np.argmax(nats - cost[usable])))
+        chosen.append(int(np.argmax(worth)))
     return [likely[c] if c < len(likely) else corpus.key(c - len(likely)) for c in usable[chosen]]

@@ -126,7 +126,7 @@ class RowEffects:
 
     @cached_property
     def _precision(self) -> Array:
-        """By row, from the noise among rows with a like prediction, as a risk's goes with p(1 - p)."""
+        """By row, from the noise where predictions are alike, as a risk's goes with p(1 - p)."""
         predicted = self._fit.predictions.adjusted
         squares = self._sample.residual(predicted) ** 2
         bins = np.searchsorted(np.quantile(level := predicted.mean(axis=1), NOISE_CUTS), level)
@@ -173,7 +173,7 @@ class RowEffects:
         sample = self._sample
         coefs, trusts = np.zeros((len(usable), sample.n_arms)), np.zeros(sample.n_arms)
         effects = np.zeros(sample.indicators.shape)
-        for arm in np.delete(np.arange(sample.n_arms), self._reference):
+        for arm in np.delete(np.arange(sample.n_arms), self._reference).tolist():
             residuals = self._residuals(arm, self._reference)
             trusts[arm], coefs[:, arm] = self._fitted(residuals, rows, usable)
             effects[:, arm] = self._variation(residuals, trusts[arm], coefs[:, arm])

@@ -133,15 +133,21 @@ def without_echoes(present: Sparse, ranked: Array, words: Array, limit: int) -> 
 def marking_phrases(corpus: Corpus, documents: Array, scores: Array, count: int) -> list[list[str]]:
     """For each column of scores (rows x any): the labels of the phrases that go with high ones.
 
-    They have a word of content, are beyond chance, and are too common to be anyone's own.
+    They are words of content, are beyond chance, and are too common to be anyone's own.
     """
     index, is_content = corpus.phrases, np.zeros(len(corpus.words), bool)
     is_content[content_words(corpus)[0]] = True
-    is_content &= np.strings.isalpha(corpus.word_array)
+    is_content &= np.strings.isalpha(corpus.word_array.astype("U1"))
     n_words = np.count_nonzero(index.words, axis=1)
     last = index.words[np.arange(len(n_words)), n_words - 1]
     is_common = index.totals(corpus.copies) >= MIN_UNSELECTED
-    columns = np.flatnonzero(index.is_plain & (n_words < 3) & is_content[last] & is_common)
+    columns = np.flatnonzero(
+        index.is_plain
+        & (n_words < 3)
+        & is_content[index.words[:, 0]]
+        & is_content[last]
+        & is_common
+    )
     columns = columns[
         corpus.count_groups(index.present(columns)) >= min(MIN_UNSELECTED, corpus.n_groups)
     ]

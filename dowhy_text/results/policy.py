@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,7 @@ from dowhy_text.results.measures import BOUNDS, frame_of
 from dowhy_text.stats.scores import Inference, Score, standard_error, weighted_mean
 
 
-def read_costs(cost: object, data: pd.DataFrame) -> Array:
+def read_costs(cost: Any, data: pd.DataFrame) -> Array:
     """One for each row."""
     if isinstance(cost, str):
         if cost not in data:

@@ -326,7 +326,7 @@ class Result(Scales):
             fit.outcome_shifts,
             contrast.compared_values,
             {name: StoredFrame.of(getattr(self._measures, name)) for name in names},
-            stage and stage.model,
+            None if stage is None else stage.model,
             learner,
         )
 

@@ -102,7 +102,10 @@ class Timeline:
         """A few to screen, which hold about a fifteenth, a fifth and half of the text."""
         if not self.is_dated:
             return []
-        ages = self.measure("within", np.arange(0, len(self.tokens.ids), 17))
-        shares = (ages <= ROUND_DAYS[:, None]).mean(axis=1) + 1e-9
+        ages, sizes = (
+            self.ages[self._firsts[:-1]],
+            np.diff(self._passages, append=len(self.tokens.ids)),
+        )
+        shares = (ages <= ROUND_DAYS[:, None]) @ sizes / sizes[np.isfinite(ages)].sum() + 1e-9
         nearest = {np.abs(np.log(shares / share)).argmin() for share in (0.07, 0.2, 0.5)}
         return ["latest 1", "earliest 1", *(f"within {ROUND_DAYS[at]}" for at in sorted(nearest))]

@@ -52,9 +52,9 @@ class TextEconMLEstimator(TextEstimator):
     """The estimator behind `method_name="backdoor.text_econml"`: an EconML learner on text.
 
     The method is cross-fitted as usual, and the learner's final stage is fitted on its predictions
-    with the effect modifiers as X. `cate_estimates` and `model.effect` are the learner's. Averages are AIPW, which is
-    right for "att" and "atc" even if X misses some of the heterogeneity. It also takes the
-    method's keywords, and those of `CATREstimator` but `score`.
+    with the effect modifiers as X. `cate_estimates` and `model.effect` are the learner's. Averages
+    are AIPW, which is right for "att" and "atc" even if X misses some of the heterogeneity. It also
+    takes the method's keywords, and those of `CATREstimator` but `score`.
 
     Parameters
     ----------
