@@ -127,6 +127,8 @@ def test_the_period_is_learned_shown_and_saved(recent, tmp_path):
     result.save(tmp_path / "model")
     outcomes = dowhy_text.load(tmp_path / "model").predict(new).outcome.to_numpy()
     np.testing.assert_allclose(outcomes[0] - outcomes[1], 3, atol=0.4)
+    with pytest.raises(ValueError, match="collect_notes"):
+        result.model.effect(pd.DataFrame({"note": ["Gout."]}))
 
 
 def test_dates_reach_econml(recent):

@@ -28,6 +28,7 @@ class Included(Channel):
         return cls(list(corpus.reading.include)) if corpus and corpus.reading.include else None
 
     def transform(self, covariates: Covariates) -> DesignMatrix:
+        covariates.text.require_dates(self.keys)
         mentioned = covariates.text.mentions(self.keys)[covariates.documents].T.toarray() > 0
         columns = {
             f"{self.name}/{key}": Column(1.0 * present, self.name, Role.REQUIRED, pinned=True)

@@ -262,6 +262,7 @@ class TextNumbers(Channel):
         return replace(channel, curves=curves) if channel.quantities else None
 
     def values(self, quantity: Quantity, covariates: Covariates) -> Array:
+        covariates.text.require_dates(quantity.labels)
         found = quantity_values(covariates.text, quantity.labels, quantity.pick, self.decimal_mark)
         return found[covariates.documents]
 

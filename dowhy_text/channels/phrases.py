@@ -157,6 +157,7 @@ class Phrases(Channel):
 
     def transform(self, covariates: Covariates) -> DesignMatrix:
         corpus = covariates.text
+        corpus.require_dates([*self.trained.keys.longer, *self.exceptions.values()])
         pooled = self.open_gates(corpus).pool(corpus, covariates.documents, len(self.concepts))
         repeats = np.maximum(pooled[1] - 1, 0)
         kinds = [

@@ -89,6 +89,10 @@ class StudyDesign:
         """For an EconML learner, which itself clips only at 1e-6."""
         return bounded(propensity, shares)
 
+    def in_words(self, sample: Sample) -> str:
+        """Sentences for a methods paragraph, on what this design adds to the plain one."""
+        return ""
+
     def facts(self, contrast: Contrast) -> dict[str, str]:
         """Lines for the summary, on how the outcome was observed."""
         return {}

@@ -57,6 +57,12 @@ class CompetingRisks(Survival):
             )
         return np.select([status == cause, status != 0], [EVENT, COMPETING], NO_EVENT)
 
+    def in_words(self, sample: Sample) -> str:
+        return (
+            f"{super().in_words(sample)} The event was {self.event.name} = {self.cause}; other "
+            "events were treated as competing risks, and not as censoring."
+        )
+
     def describe_losses(self, sample: Sample) -> dict[str, str]:
         count = np.count_nonzero(time_to_event(sample).causes == COMPETING)
         return super().describe_losses(sample) | {"Competing events": f"{count:,} by the horizon"}

@@ -84,6 +84,13 @@ class MissingOutcomes(IncompleteDesign):
         floor = FLOOR * float(np.average(seen, weights=sample.weights))
         return Response(outcome.model, response.model, floor, response.choices.findings)
 
+    def in_words(self, sample: Sample) -> str:
+        return (
+            f"The {np.sum(~sample.outcome.observed()[0]):,} missing outcomes were completed by "
+            "doubly robust pseudo-outcomes. This assumes that they are missing at random, given "
+            "the treatment and the confounders."
+        )
+
     def describe_losses(self, sample: Sample) -> dict[str, str]:
         count = f"{np.count_nonzero(~sample.outcome.observed()[0]):,} of {len(sample):,}"
         return {"Missing outcomes": f"{count}, taken to be missing at random"}

@@ -24,6 +24,7 @@ from dowhy_text.stats.regression import beyond, orthonormal_basis
 from dowhy_text.stats.relevance import fit_blocks
 from dowhy_text.stats.scores import Inference, standard_error
 from dowhy_text.stored import stored
+from dowhy_text.text.keys import is_number
 from dowhy_text.threads import one_blas_thread
 
 if TYPE_CHECKING:
@@ -92,8 +93,9 @@ class RowEffects:
         self._reference = int(self._sample.shares.argmax())
         sample, trained = self._sample, fit.repeats[0].trained
         chosen = [set(selected_keys([fold.choices], "phrases", "included")) for fold in trained]
+        keys = sorted(key for key in set().union(*chosen) if not is_number(key))
         with one_blas_thread():
-            features = EffectFeatures.of(sample, fit.method.reads, sorted(set().union(*chosen)))
+            features = EffectFeatures.of(sample, fit.method.reads, keys)
             text, arms = features.text(sample.covariates), sample.indicators
             untreated = sample.y - arms @ (sample.weights @ fit.predictions.adjusted) / len(sample)
             targets = np.column_stack([untreated, arms[:, 1:]])
@@ -104,7 +106,7 @@ class RowEffects:
         singles = scale(np.hstack(blocks[3:])).clip(-3, 3)
         self._calibrators = np.column_stack([np.ones(len(sample)), singles, singles**2])
         corpus = sample.covariates.corpus
-        concepts = [] if corpus is None else corpus.reveal(features.concepts)
+        self.concepts = concepts = [] if corpus is None else corpus.reveal(features.concepts)
         # A fold may use only the concepts that were chosen without it.
         self._usable = np.ones((len(trained), len(self._blocks)), bool)
         self._usable[:, : len(concepts)] = [[key in own for key in concepts] for own in chosen]

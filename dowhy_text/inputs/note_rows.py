@@ -109,11 +109,11 @@ class NoteRows:
             columns = {key: one_column(frame, "notes", key, name) for key, name in names.items()}
             as_numbers = _has_numbers(columns["id"]) or numbered
             owners = subjects(as_numbers).get_indexer(_ids(columns.pop("id"), as_numbers))
-            table = pd.DataFrame({key: own.array for key, own in columns.items()}, copy=False)
-            table = table.assign(owner=owners)[owners >= 0] if -1 in owners else table
-            own = documents_of(table.pop("text").to_frame(names["text"]), [names["text"]])
+            rows = slice(None) if (owners >= 0).all() else owners >= 0  # a slice copies nothing
+            own = documents_of(columns.pop("text").iloc[rows].to_frame(), [names["text"]])
+            table = pd.DataFrame({key: column.array[rows] for key, column in columns.items()})
             is_blank = (own.lengths == 0) | own.column.str.isspace().to_numpy(bool)
-            tables.append(table.assign(owner=owners[owners >= 0], is_blank=is_blank))
+            tables.append(table.assign(owner=owners[rows], is_blank=is_blank))
             texts += own.batches()
             n_rows += len(frame)
         if not tables:

@@ -52,6 +52,7 @@ def _records(table: pd.DataFrame, texts: list[str]) -> Iterator[tuple[int, tuple
             for note in _notes([row[3] for row in alike], has_ids):
                 ages[note] = [*ages.pop(note, []), age]
         document = "\n\n".join(stamped(note, dict.fromkeys(when)) for note, when in ages.items())
+        document = document.encode(errors="replace").decode()  # pandas refuses half a character
         yield owner, (document, len(ages), sum(map(len, ages.values())) - len(ages))
 
 

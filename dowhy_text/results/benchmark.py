@@ -1,4 +1,4 @@
-"""How strong an observed confounder is, as a yardstick for one that was never recorded."""
+"""Fits without some confounders, which show how much those matter."""
 
 from __future__ import annotations
 
@@ -6,13 +6,19 @@ import copy
 from dataclasses import replace
 from typing import Any
 
+import pandas as pd
+
 from dowhy_text.estimation.contrast import Contrast
 from dowhy_text.estimation.crossfit import CrossFit, cross_fit
 from dowhy_text.inputs.documents import as_list
+from dowhy_text.inputs.knowledge import Knowledge
 from dowhy_text.inputs.schema import read_confounders
+from dowhy_text.methods.base import Method
+from dowhy_text.methods.catr import CATR
 from dowhy_text.options import suggestion
-from dowhy_text.stats.scores import effective_size
+from dowhy_text.stats.scores import Inference, effective_size
 from dowhy_text.stats.sensitivity import Confounder, measured_share
+from dowhy_text.text.corpus import Corpus
 from dowhy_text.text.exclusion import exclusions_of
 from dowhy_text.text.keys import key_of_term
 
@@ -38,12 +44,30 @@ def _refit_without(fit: CrossFit, names: list[Any]) -> CrossFit:
         include=[t for t in as_list(method.include) if key_of_term(t, "include") not in phrases],
     )
     frame = study.confounders.drop(columns=[name for name in names if name in table])
-    known = None if phrases else study.corpus
+    return _refit(fit, method, frame, None if phrases else study.corpus)
+
+
+def _refit(fit: CrossFit, method: Method, frame: pd.DataFrame, known: Corpus | None) -> CrossFit:
+    study = fit.study
     groups = None if study.groups is None else study.for_rows(study.groups)
     schema, covariates = read_confounders(frame, method, known, study.subjects, groups)
     short = replace(study, schema=schema, sample=replace(study.sample, covariates=covariates))
     refit = cross_fit(short, method, len(fit.repeats[0].trained), len(fit.repeats))
     return replace(refit, study=short)  # both are judged on the same pseudo-outcomes
+
+
+def by_table_alone(contrast: Contrast) -> Inference:
+    """The same effect, adjusted for the columns of the table and nothing else."""
+    fit, schema = contrast.fit, contrast.fit.study.schema
+    if not schema.table.columns:
+        return contrast.unadjusted
+    sample = fit.study.sample
+    sample = replace(sample, known=Knowledge(propensity=sample.known.propensity))
+    method = CATR(text=None, learner=fit.method.learner, device="cpu")
+    method.random_state = fit.method.random_state
+    frame = fit.study.confounders[[column.name for column in schema.table.columns]]
+    fit = replace(fit, study=replace(fit.study, sample=sample))
+    return contrast.under(_refit(fit, method, frame, None)).inference
 
 
 def as_strong_as(contrast: Contrast, names: list[Any]) -> Confounder:

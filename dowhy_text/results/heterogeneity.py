@@ -96,7 +96,8 @@ class Heterogeneity:
         table.insert(0, "predicted", means)
         table["rows"], table["phrases"] = [np.count_nonzero(part.members) for part in parts], ""
         if (corpus := sample.covariates.corpus) is not None and self.varies:
-            marks = marking_phrases(corpus, sample.covariates.documents, 1.0 * inside, N_PHRASES)
+            documents, concepts = sample.covariates.documents, self._stage.concepts
+            marks = marking_phrases(corpus, documents, 1.0 * inside, N_PHRASES, concepts)
             table["phrases"] = list(map(", ".join, marks))
         return table.set_axis(pd.RangeIndex(1, N_PARTS + 1, name="fifth"))
 

@@ -19,8 +19,10 @@ from dowhy_text.estimation.scoring import score_in_words
 from dowhy_text.inputs.subjects import documents_by_subject, readable_notes
 from dowhy_text.options import check_integer
 from dowhy_text.results.audit import Audit
+from dowhy_text.results.benchmark import by_table_alone
 from dowhy_text.results.heterogeneity import can_vary
 from dowhy_text.results.journal import printed_outcomes, table_one_rows
+from dowhy_text.results.methods_text import count_blank
 from dowhy_text.results.negative_control import NegativeControls
 from dowhy_text.results.shading import BLACKED_OUT, Shaded
 from dowhy_text.text.corpus import read_words
@@ -113,6 +115,7 @@ def render_page(result: Result, refutations: Iterable[Any], documents: int) -> s
         pairs = pairs if documents else pairs.drop(columns=["text", "match_text"], errors="ignore")
     top = result.rationale.notable(20, consistent=True)
     exclusions = result.contrast.fit.method.exclusions()
+    compares_sources = result.contrast.sample.covariates.has_text and not result.contrast.violation
     template = _templates().get_template(result._measures.template)
     return template.render(
         result=result,
@@ -128,6 +131,8 @@ def render_page(result: Result, refutations: Iterable[Any], documents: int) -> s
         top_figure=plot_rationale(top),
         examples=_examples(result, documents) if documents and has_text else [],
         pairs=pairs,
+        n_blank=count_blank(result.contrast.sample),
+        table_alone=by_table_alone(result.contrast) if compares_sources else None,
         heterogeneity=result.heterogeneity if can_vary(result.contrast) else None,
         audits=[_shareable(r, exclusions) for r in given if isinstance(r, Audit)],
         controls=[r for r in given if isinstance(r, NegativeControls)],

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from itertools import islice
+from itertools import compress, islice
 
 import numpy as np
 import pandas as pd
@@ -130,31 +130,34 @@ def without_echoes(present: Sparse, ranked: Array, words: Array, limit: int) -> 
     return list(islice(distinct(), limit))
 
 
-def marking_phrases(corpus: Corpus, documents: Array, scores: Array, count: int) -> list[list[str]]:
-    """For each column of scores (rows x any): the labels of the phrases that go with high ones.
-
-    They are words of content, are beyond chance, and are too common to be anyone's own.
-    """
+def _content_phrases(corpus: Corpus) -> Array:
+    """Words of content, and pairs of them, that are too common to be anyone's own."""
     index, is_content = corpus.phrases, np.zeros(len(corpus.words), bool)
     is_content[content_words(corpus)[0]] = True
     is_content &= np.strings.isalpha(corpus.word_array.astype("U1"))
-    n_words = np.count_nonzero(index.words, axis=1)
-    last = index.words[np.arange(len(n_words)), n_words - 1]
-    is_common = index.totals(corpus.copies) >= MIN_UNSELECTED
-    columns = np.flatnonzero(
-        index.is_plain
-        & (n_words < 3)
-        & is_content[index.words[:, 0]]
-        & is_content[last]
-        & is_common
+    first, second, third = index.words.T
+    usable = (
+        index.is_plain & is_content[first] & (is_content[second] | (second == 0)) & (third == 0)
     )
-    columns = columns[
-        corpus.count_groups(index.present(columns)) >= min(MIN_UNSELECTED, corpus.n_groups)
-    ]
-    present, least = index.present(columns)[documents], np.sqrt(2 * np.log(len(columns) + 2))
-    found = []
+    columns = np.flatnonzero(usable & (index.totals(corpus.copies) >= MIN_UNSELECTED))
+    n_groups = corpus.count_groups(index.present(columns))
+    return columns[n_groups >= min(MIN_UNSELECTED, corpus.n_groups)]
+
+
+def marking_phrases(
+    corpus: Corpus, documents: Array, scores: Array, count: int, selected: Sequence[str] = ()
+) -> list[list[str]]:
+    """For each column of scores (rows x any): the labels of the phrases that go with high ones,
+    beyond chance. Some `selected` keys compete too."""
+    keys = list(compress(selected, may_be_named(corpus, selected)))
+    index, columns = corpus.phrases, _content_phrases(corpus)
+    present = sparse.hstack([presence(corpus.mentions(keys)), index.present(columns)], "csc")
+    firsts = np.array([corpus.index[split_key(key)[0][0]] for key in keys], int)
+    words = np.vstack([firsts[:, None] * [1, 0, 0], index.words[columns]])
+    keys += map(corpus.key, columns)
+    present, least, found = present[documents], np.sqrt(2 * np.log(len(keys) + 2)), []
     for z in (phrase_z(present, column, None) for column in scores.T):
-        ranked = np.argsort(-z * 0.9 ** n_words[columns], kind="stable")  # the shorter, if as good
-        chosen = without_echoes(present, ranked[z[ranked] > least], index.words[columns], count)
-        found.append([corpus.label(corpus.key(column)) for column in columns[chosen]])
+        ranked = np.argsort(-z * 0.9 ** (words[:, 1] > 0), kind="stable")  # the shorter, if as good
+        chosen = without_echoes(present, ranked[z[ranked] > least], words, count)
+        found.append([corpus.label(keys[column]) for column in chosen])
     return found

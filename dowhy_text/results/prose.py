@@ -23,13 +23,13 @@ SHORT_HASH = 12
 
 
 @cache
-def _versions() -> str:
+def versions() -> str:
     ours = f"dowhy_text {import_module('dowhy_text').__version__}"
     others = (f"{name} {metadata.version(name)}" for name in LIBRARIES)
     return ", ".join([ours, *others, f"Python {platform.python_version()}"])
 
 
-def _encoder(encoder: EncoderId) -> str:
+def name_of_encoder(encoder: EncoderId) -> str:
     if encoder.revision:
         return f"{encoder.name}, revision {encoder.revision[:SHORT_HASH]}"
     # The rest of a local path can name the user, and would mean nothing to a reader.
@@ -67,9 +67,9 @@ def facts_of(result: Result) -> dict[str, str]:
         "Constant, so unused": ", ".join(map(str, study.constant_columns)),
         "Columns set aside as instruments": ", ".join(result.rationale.columns_set_aside),
         "Excluded": str(method.exclusions() or ""),
-        "Encoder": _encoder(study.schema.reading.encoder) if study.schema.reading else "",
+        "Encoder": name_of_encoder(study.schema.reading.encoder) if study.schema.reading else "",
         "Seed": "none, so another run will differ" if seed is None else str(seed),
-        "Versions": _versions(),
+        "Versions": versions(),
         "Interval": result._interval_method(),
     }
     return {name: fact for name, fact in facts.items() if fact}

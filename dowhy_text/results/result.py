@@ -21,6 +21,7 @@ from dowhy_text.results.benchmark import as_strong_as
 from dowhy_text.results.diagnostics import Diagnostics
 from dowhy_text.results.heterogeneity import Heterogeneity
 from dowhy_text.results.matches import Matches
+from dowhy_text.results.methods_text import methods_text
 from dowhy_text.results.policy import Policy, read_costs
 from dowhy_text.results.rationale import Rationale
 from dowhy_text.results.scales import Scales
@@ -208,6 +209,21 @@ class Result(Scales):
         str
         """
         return self.headline() if self.contrast.violation else prose.explanation_of(self)
+
+    def methods_text(self) -> str:
+        """Write the methods paragraph of a paper, from what this fit did.
+
+        Returns
+        -------
+        str
+            The paragraph, and then its references. It names columns, and no word of the text.
+
+        Examples
+        --------
+        >>> "cross-fitted in 5 folds" in estimate.methods_text()
+        True
+        """
+        return methods_text(self)
 
     def __str__(self) -> str:
         return prose.summary_of(self)

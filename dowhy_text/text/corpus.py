@@ -22,10 +22,11 @@ from dowhy_text.text.exclusion import find_excluded
 from dowhy_text.text.families import Families, find_families
 from dowhy_text.text.finder import Finder
 from dowhy_text.text.hidden import Exclusions, HiddenKeys, digests_of
-from dowhy_text.text.keys import label_of_key
+from dowhy_text.text.keys import label_of_key, split_key
 from dowhy_text.text.phrases import PhraseIndex, index_phrases
 from dowhy_text.text.rules import Reading
 from dowhy_text.text.texts import Texts
+from dowhy_text.text.timeline import is_period
 from dowhy_text.text.tokeniser import tokenise
 from dowhy_text.text.tokens import FIRST_WORD, PAUSE, TOKENS_AT_ONCE, Tokens
 from dowhy_text.text.transformer import TransformerEncoder
@@ -98,6 +99,15 @@ class Corpus(Finder):
     @property
     def is_dated(self) -> bool:
         return self.scopes.timeline.is_dated
+
+    def require_dates(self, keys: Iterable[str]) -> None:
+        """Without dates no mention is in any period, and a model would see no finding at all."""
+        settings = (setting for key in keys for setting in split_key(key)[1])
+        if not self.is_dated and self.counts.nnz and any(map(is_period, settings)):
+            raise ValueError(
+                "The model uses the age of each note, but this text has no stamps such as "
+                '"[[3 days before]]". Pass the notes through collect_notes.'
+            )
 
     @property
     def has_groups(self) -> bool:

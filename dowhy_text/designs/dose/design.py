@@ -40,6 +40,12 @@ class DoseResponse(StudyDesign):
             cure = "Use CATR (backdoor.catr), or cut the dose into arms with pd.cut"
             self.require_arms(study, f"CTAM matches between arms. {cure}")
 
+    def in_words(self, sample: Sample) -> str:
+        return (
+            f"The treatment was continuous. Its distribution was modelled in {sample.n_arms} "
+            "bands, and the effect was read off a smooth dose-response curve."
+        )
+
     def require_arms(self, study: Study, reason: str) -> None:
         raise ValueError(f"The treatment {study.arms.name!r} looks continuous, and {reason}.")
 

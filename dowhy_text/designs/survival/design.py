@@ -79,6 +79,16 @@ class Survival(IncompleteDesign):
     ) -> Hazards:
         return Hazards.fit(sample, method.settings().off)
 
+    def in_words(self, sample: Sample) -> str:
+        outcome = time_to_event(sample)
+        horizon = f"{outcome.horizon:g} {outcome.unit or ''}".strip()
+        return (
+            f"Follow-up ended at {horizon}. The {outcome.censored.sum():,} times censored before "
+            "then were completed by doubly robust pseudo-outcomes, from discrete-time hazard "
+            "models of the event and of censoring. This assumes that censoring is independent of "
+            "the event, given the treatment and the confounders."
+        )
+
     def describe_losses(self, sample: Sample) -> dict[str, str]:
         outcome = time_to_event(sample)
         return {
