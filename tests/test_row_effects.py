@@ -77,7 +77,9 @@ def test_a_policys_gains_agree_with_aipw_by_hand_and_cover_the_truth(varying):
     choices, gains = (1 * policy.treated, policy.treated - 1), policy.summary.iloc[1:]
     for change, (_, gain) in zip(choices, gains.iterrows(), strict=True):
         assert gain.estimate == pytest.approx(np.mean(change * scores), abs=0.005)
-        assert gain.std_error == pytest.approx(stats.sem(change * scores), rel=0.2)
+        uneven = result.get_standard_error() * policy.treated.std()
+        error = np.hypot(stats.sem(change * scores), uneven)
+        assert gain.std_error == pytest.approx(error, rel=0.2)
         assert 0 < gain.ci_low < np.mean(change * (effect - 0.6)) < gain.ci_high
 
 

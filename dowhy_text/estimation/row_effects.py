@@ -147,13 +147,14 @@ class RowEffects:
         step = flat - left
         trust = float(np.clip(flat @ step / (step @ step + 1e-300), 0, 1))
         unexplained = np.sum((flat - trust * step) ** 2)
-        trust *= _belief(len(rows) / 2 * np.log((flat @ flat + 1e-300) / (unexplained + 1e-300)))
+        nats = len(rows) / 2 * np.log((flat @ flat + 1e-300) / (unexplained + 1e-300))
+        trust *= _belief(nats)
         target = flat - trust * step
         target = target.clip(-OUTLIER * target.std(), OUTLIER * target.std())
         columns = residuals.beyond_a_constant(self._columns[:, usable], rows)
         with one_blas_thread():
             found = fit_blocks(columns, target, np.unique_inverse(self._blocks[usable])[1])
-        coef[usable] = _belief(found.nats) * found.coef
+        coef[usable] = _belief(found.nats + _belief(nats) * nats) * found.coef
         return trust, coef
 
     def _variation(self, residuals: _Residuals, trust: float, coef: Array) -> Array:

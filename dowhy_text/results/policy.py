@@ -84,7 +84,11 @@ class Policy:
         gain = Score(float(terms.mean()), terms - members * terms.mean())
         # The correction is the same in every row, and so is its error.
         gain += (contrast.score - plain) * (self._sign * share)
-        return contrast.infer(gain * direction, share * DIFFERENCE)
+        found = contrast.infer(gain * direction, share * DIFFERENCE)
+        # The rule was learned from these rows' errors too, and a bias may differ from row to row.
+        # Both are allowed for as if they could vary by the standard error of the average effect.
+        uneven = contrast.inference.std_error * np.sqrt(max(share * (1 - share), 0))
+        return replace(found, std_error=float(np.hypot(found.std_error, uneven)))
 
     @cached_property
     def summary(self) -> pd.DataFrame:
