@@ -117,7 +117,7 @@ class CrossFit:
 
     @property
     def outcome_shifts(self) -> Array | None:
-        """By arm: what effects by row need beside the outcome model, to be free of its bias."""
+        """By arm: what the outcome model's own effects need, to be free of its bias."""
         sample = self.study.sample
         if sample.known.propensity is None:
             return None if self.extrapolation is None else self.extrapolation.shifts

@@ -148,8 +148,10 @@ class Method(BaseEstimator):
         included = inclusions_of(self.include, self.exclusions())
         cache_dir = None if self.cache_dir is None else os.fspath(self.cache_dir)
         reading = Reading(encoder.id, self.exclusions(), str(self.device), cache_dir)
-        depth, spans = 1.0 if self.fine_tune else DEPTH, max(MAX_SPANS // n_documents, MIN_SPANS)
-        return replace(reading, include=included, depth=depth, most_spans=spans)
+        if self.fine_tune:  # which uses every layer, and sizes its batches by their spans
+            return replace(reading, include=included)
+        spans = max(MAX_SPANS // n_documents, MIN_SPANS)
+        return replace(reading, include=included, depth=DEPTH, most_spans=spans)
 
     def scorers(self) -> dict[str, scoring.Scorer]:
         """The first is the default."""
