@@ -99,6 +99,7 @@ class RowEffects:
             text, arms = features.text(sample.covariates), sample.indicators
             untreated = sample.y - arms @ (sample.weights @ fit.predictions.adjusted) / len(sample)
             targets = np.column_stack([untreated, arms[:, 1:]])
+            targets[sample.weights == 0] = np.average(targets, axis=0, weights=sample.weights)
             self._features, directions = features.with_directions(text, targets, self.folds)
         blocks = self._features.blocks(sample.covariates, fit.predictions, text[0], directions)
         self._columns = np.hstack(blocks)
@@ -130,7 +131,7 @@ class RowEffects:
     def _precision(self) -> Array:
         """By row, from the noise where predictions are alike, as a risk's goes with p(1 - p)."""
         predicted = self._fit.predictions.adjusted
-        squares = self._sample.residual(predicted) ** 2
+        squares = self._sample.residual(predicted) ** 2 * (self._sample.weights > 0)
         bins = np.searchsorted(np.quantile(level := predicted.mean(axis=1), NOISE_CUTS), level)
         noise = np.bincount(bins, squares) / np.maximum(np.bincount(bins), 1)
         return 1 / (noise[bins] + NOISE_FLOOR * squares.mean() + 1e-100)

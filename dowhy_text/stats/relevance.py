@@ -12,7 +12,7 @@ from dowhy_text.arrays import Array
 STEPS = 12  # of MacKay's fixed point; by then a useless block has all but gone
 FIRST_SHARE = 0.02  # of the target's variance, for each block
 # Variances that fit best are too large on average, as each was picked for its luck. With this much
-# off, the slope of true on predicted effects was 1 in simulations.
+# off, the slope of true on predicted effects was near 1 in simulations.
 SCEPTICISM = 0.1
 
 
