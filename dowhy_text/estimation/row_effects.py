@@ -19,7 +19,7 @@ from dowhy_text.estimation.effect_features import EffectFeatures
 from dowhy_text.estimation.leaks import selected_keys
 from dowhy_text.estimation.nuisances import Predictions
 from dowhy_text.estimation.scoring import Scoring
-from dowhy_text.inputs.sample import OUTLIER, Covariates
+from dowhy_text.inputs.sample import Covariates
 from dowhy_text.stats.regression import beyond, orthonormal_basis
 from dowhy_text.stats.relevance import fit_blocks
 from dowhy_text.stats.scores import Inference, standard_error
@@ -34,6 +34,8 @@ if TYPE_CHECKING:
 # this much by chance about one time in fifteen.
 EVEN_NATS = 3.0
 NOISE_CUTS, NOISE_FLOOR = (0.1, 0.3, 0.5, 0.7, 0.9, 0.97), 0.25  # quantiles; of the mean noise
+OUTLIER = 3.0  # SDs: a few rare events would otherwise pass for strong evidence
+MIN_ROWS = 20  # with a concept, in each of the two arms: it was selected partly for their luck
 MAX_ROWS = 50_000  # to fit on: more would not move a few hundred coefficients
 
 
@@ -142,6 +144,10 @@ class RowEffects:
         coef = np.zeros(len(self._blocks))
         if len(rows) < 2:
             return 0.0, coef
+        has_concept = self._columns[rows, : len(self.concepts)] > 0
+        sides = (has_concept[side * residuals.treatment[rows] > 0].sum(axis=0) for side in (1, -1))
+        usable = usable.copy()
+        usable[: len(self.concepts)] &= np.minimum(*sides) >= MIN_ROWS
         flat, left = (residuals.left_by(k * residuals.modelled, rows)[1] for k in (0, 1))
         # The modelled effect is the start, as far as it beats a constant. A negative weight would
         # only find that a model fitted without a fold errs against that fold.

@@ -29,7 +29,7 @@ from dowhy_text.text.exclusion import exclusions_of
 from dowhy_text.text.hidden import Exclusions
 from dowhy_text.text.inclusion import inclusions_of
 from dowhy_text.text.rules import Reading
-from dowhy_text.threads import default_torch_modes, no_collection, one_blas_thread
+from dowhy_text.threads import default_torch_modes, no_collection, one_blas_thread, release_memory
 
 # These bound the memory of the folds that train side by side.
 ROWS_AT_ONCE, WORDS_PER_ROW, TUNED_AT_ONCE = 400_000, 50, 2
@@ -178,6 +178,7 @@ class Method(BaseEstimator):
                 settled.contextual = is_worth_reading(sample, self._switched_off)
         if settled.reads and corpus is not None:
             corpus.spans.encode_all(n_jobs, progress)
+            release_memory()
             prepare_channels(corpus, settled.settings())
         return settled
 
