@@ -52,6 +52,7 @@ def test_markup_reads_as_its_plain_text(formatted):
         "BP <90 and HR >100, seen by <name>.\nIf a<b or b>c, call.",
         "Finding\tNow\tBefore\nfever\tno\tno\ncough\tyes\tno",
         "Past history\n2 falls",
+        "Denies chest pain\nBP 120 80",
         "She was admitted on\n3 March with a cough",
     ],
 )

@@ -57,13 +57,12 @@ def _paired(names: list[str], cells: list[str]) -> str:
     return "\n".join(f"{name}: {cell};" for name, cell in zip(names, cells, strict=True) if cell)
 
 
-def _measurements(names: list[str], cells: list[str]) -> str | None:
+def _measurements(names: list[str], cells: list[str], may_be_named: bool) -> str | None:
     """A row of numbers, which may begin with a name of its own, such as "Admission"."""
-    if not cells or not _NUMERIC.match(cells[0]):
-        if len(cells) < 3:
-            return None
+    if may_be_named and len(cells) == len(names) > 2 and not _NUMERIC.match(cells[0]):
         names, cells = [f"{cells[0]} {name}" for name in names[1:]], cells[1:]
-        names = names if len(names) == len(cells) else []
+    elif not cells or not _NUMERIC.match(cells[0]):
+        return None
     numeric = [bool(_NUMERIC.match(cell)) for cell in cells if cell]
     is_row = len(names) == len(cells) and 2 * sum(numeric) > len(numeric)
     return _paired(names, cells) if is_row else None
@@ -72,11 +71,12 @@ def _measurements(names: list[str], cells: list[str]) -> str | None:
 def _rows_under(lines: list[str], first: int) -> Iterator[str]:
     """The lines after `first` with its cells as their labels, for as long as they fit them."""
     for rank, separator in enumerate(_SEPARATORS):
-        names = _cells(lines[first], separator)
+        names, is_plainly_table = _cells(lines[first], separator), rank < 2
         if len(set(names)) < max(len(names), 2) or any(map(_NUMERIC.match, names)):
             continue
         for at in range(first + 1, len(lines)):
-            if (row := _measurements(names, cells := _cells(lines[at], separator))) is None:
+            cells = _cells(lines[at], separator)
+            if (row := _measurements(names, cells, may_be_named=is_plainly_table)) is None:
                 break
             yield row
         else:
@@ -85,13 +85,13 @@ def _rows_under(lines: list[str], first: int) -> Iterator[str]:
             return
         # One row of answers that recur, as yes and no do. More rows would be a list of findings.
         is_last = at + 1 == len(lines) or len(_cells(lines[at + 1], separator)) != len(names)
-        if rank < 2 and is_last and len(set(cells)) < len(cells) == len(names):
+        if is_plainly_table and is_last and len(set(cells)) < len(cells) == len(names):
             yield _paired(names, cells)
             return
 
 
 def with_labels_beside_values(note: str) -> str:
-    """ "Na  K" above "140  4.1" becomes "Na: 140;" and "K: 4.1;"."""
+    """Turn "Na  K" above "140  4.1" into "Na: 140;" and "K: 4.1;"."""
     lines = [line for line in note.split("\n") if line.strip("-=+|:_ \r\t")]
     parts, at = [], 0
     while at < len(lines):
