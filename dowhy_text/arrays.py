@@ -12,7 +12,8 @@ from scipy import sparse
 type Array = NDArray[Any]
 type Sparse = sparse.csr_array
 
-ENTRIES_AT_ONCE = 1_000_000
+# These bound the memory of one step: on a sparse matrix, and on the encoder's states.
+ENTRIES_AT_ONCE, SPANS_AT_ONCE = 1_000_000, 2**15
 _MULTIPLIERS = np.random.default_rng(0).integers(-(2**63), 2**63, 2**14)
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dowhy_text.arrays import Array
+from dowhy_text.arrays import SPANS_AT_ONCE, Array
 from dowhy_text.channels.base import Channel
 from dowhy_text.channels.design_matrix import Column, DesignMatrix, Role
 from dowhy_text.inputs.sample import Covariates
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 SCORE, VECTORS = "spans/score", "spans/vectors"
-SPANS_AT_ONCE = 2**15  # bounds the memory of one step
 EMPTY = 0.1  # tokens' worth of nothing in each mean, so that a document with no open gate scores 0
 
 

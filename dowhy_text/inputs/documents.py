@@ -97,6 +97,11 @@ def text_columns(frame: pd.DataFrame, text: object, optional: bool = False) -> l
     return list(dict.fromkeys(find_column(frame, name, "text column") for name in names))
 
 
+def sole_or_text_columns(frame: pd.DataFrame, text: object) -> list[Hashable]:
+    """For a transformer, whose one column is the text whatever its name or length."""
+    return list(frame) if frame.shape[1] == 1 else text_columns(frame, text)
+
+
 def find_column(frame: pd.DataFrame, name: Hashable, role: str) -> Hashable:
     """By its name, or else by its position."""
     is_place = isinstance(name, Integral) and -frame.shape[1] <= int(name) < frame.shape[1]

@@ -18,7 +18,7 @@ from dowhy_text.estimation.crossfit import cross_fit
 from dowhy_text.estimation.modifiers import find_modifiers
 from dowhy_text.estimation.study import read_study
 from dowhy_text.inputs.alignment import aligned
-from dowhy_text.inputs.documents import as_list, documents_of, text_columns
+from dowhy_text.inputs.documents import as_list, documents_of, sole_or_text_columns
 from dowhy_text.inputs.treatment import MIN_ARM_ROWS
 from dowhy_text.methods.base import Method, TextColumns
 from dowhy_text.methods.catr import CATR
@@ -95,7 +95,7 @@ class PhraseFeatures(TransformerMixin, BaseEstimator):
             Rows x phrases.
         """
         frame = pd.DataFrame(X)
-        columns = list(frame.columns) if frame.shape[1] == 1 else text_columns(frame, self.text)
+        columns = sole_or_text_columns(frame, self.text)
         texts, names = documents_of(frame, columns), self.get_feature_names_out()
         corpus, documents = read_words(texts)
         counts = corpus.mentions([key_of_label(name) for name in names])[documents]

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from dowhy_text.arrays import Array
 from dowhy_text.channels.meaning import Meaning, meaning_of
 from dowhy_text.channels.topics import Topics, topics_of
-from dowhy_text.inputs.documents import documents_of, text_columns
+from dowhy_text.inputs.documents import documents_of, sole_or_text_columns, text_columns
 from dowhy_text.inputs.schema import read_confounders
 from dowhy_text.methods.base import Method, TextColumns
 from dowhy_text.methods.catr import CATR
@@ -99,7 +99,7 @@ class TextFeatures(TransformerMixin, BaseEstimator):
         """
         check_integer("n_components", self.n_components, 1)
         frame, method = pd.DataFrame(X), clone(self.method or CATR())
-        self.text_ = list(frame) if frame.shape[1] == 1 else text_columns(frame, self.text)
+        self.text_ = sole_or_text_columns(frame, self.text)
         method.set_params(text=self.text_).validate()
         covariates = read_confounders(frame[self.text_], method)[1]
         corpus, documents = covariates.text, covariates.documents

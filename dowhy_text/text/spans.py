@@ -19,7 +19,7 @@ from joblib import delayed
 from torch import Tensor
 from tqdm.auto import tqdm
 
-from dowhy_text.arrays import Array, batches, positions_in
+from dowhy_text.arrays import SPANS_AT_ONCE, Array, batches, positions_in
 from dowhy_text.neural.training import resolve_device, to_tensor
 from dowhy_text.parallel import each_result, run_tasks
 from dowhy_text.text.hidden_states import fastest_precision, half_states, hidden_states
@@ -34,7 +34,6 @@ from dowhy_text.threads import one_torch_thread
 # file format. A document of several windows has spans twice as long, which halves their memory.
 SPAN, WINDOW = 6, 126
 PIECES_PER_TASK = {"cpu": 6_000, "cuda": 500_000}
-SPANS_AT_ONCE = 2**15  # bounds the memory of one step
 TRIAL_TASKS, TASKS_BEFORE_A_FORECAST = 4, 100
 WORTH_A_FORECAST = 90  # seconds
 
