@@ -26,8 +26,9 @@ def tally(rows: Array, columns: Array, shape: tuple[int, int]) -> Sparse:
 
 def distinct(*positions: Array) -> Array:
     """The sorted union of some runs that are each sorted: many times as fast as numpy's."""
-    joined = np.sort(np.concatenate(positions), kind="stable")
-    return joined[np.diff(joined, prepend=joined[:1] - 1) > 0]
+    joined = np.concatenate(positions)
+    joined.sort(kind="stable")
+    return np.delete(joined, np.flatnonzero(joined[1:] == joined[:-1]))
 
 
 def positions_in(starts: Array, sizes: Array) -> Array:

@@ -15,7 +15,7 @@ from joblib import Parallel, effective_n_jobs
 from joblib.parallel import get_active_backend
 from tqdm.auto import tqdm
 
-from dowhy_text.threads import allowed_threads, one_blas_thread, one_torch_thread
+from dowhy_text.threads import allowed_threads, one_blas_thread, one_torch_thread, release_memory
 
 QUIET_SECONDS = 3  # shorter work shows no bar
 MAX_THREADS = 5  # more would mostly wait for Python's lock
@@ -69,6 +69,7 @@ def _in_threads(tasks: Sequence[Any], threads: int) -> Generator[Any]:
         finally:  # after Ctrl-C or an error, some are still running
             abandoned.set()
             pool.shutdown(cancel_futures=True)
+            release_memory()
 
 
 def side_by_side(tasks: Sequence[Any], threads: int = MAX_THREADS) -> list[Any]:

@@ -150,6 +150,18 @@ def test_wordings_that_pay_only_together():
     assert found[()] > found["second start",] + 2
 
 
+def test_a_phrase_that_only_leads_up_to_the_wordings_gives_way_to_them():
+    rng, words = np.random.default_rng(2), made_up_words(1000, seed=3)
+    has, names = rng.random(600) < 0.4, rng.choice(words[:12], 600)
+    texts = pd.Series([" ".join(own) for own in rng.choice(words, (600, 520))])
+    said = np.where(has, names, rng.choice(words[12:], 600))
+    texts += np.where(has | (rng.random(600) < 0.3), ". Appears " + said + ".", "")
+    with without("topics", "extrapolation"):
+        result = estimate(confounded(texts, has), n_folds=3, contextual=False)
+    assert_near(result, 1, widest=0.2)
+    assert result.rationale.top(8).phrase.str.contains('"appears"').all()
+
+
 def test_long_documents_keep_a_bounded_number_of_states(monkeypatch, capsys):
     texts = [*filler(12, length=60), *filler(1, length=60).str.upper() + " more"]
     reading = dowhy_text.CATR(**DEFAULTS).reading

@@ -10,7 +10,7 @@ from scipy.stats import multivariate_normal
 
 from dowhy_text.stats import slope_posterior as model
 from dowhy_text.stats.slope_posterior import settled_posterior, slope_posterior
-from dowhy_text.stats.spectrum import Spectrum, spectra_of
+from dowhy_text.stats.spectrum import Gram, Spectrum, spectra_of
 
 
 def features_of(rng, n, width):
@@ -19,7 +19,9 @@ def features_of(rng, n, width):
 
 def posterior_of(features, t, y):
     rows, none = np.arange(len(t)), np.empty((len(t), 0))
-    return settled_posterior(spectra_of([features], [rows], none, np.column_stack([t, y])))
+    return settled_posterior(
+        spectra_of([(1, Gram(features, rows, [rows]))], none, np.column_stack([t, y]))
+    )
 
 
 @settings(max_examples=6)
@@ -30,14 +32,15 @@ def test_functions_of_the_kernel_agree_with_a_dense_decomposition(seed, n_blocks
     words = sparse.random_array((n, 900), density=0.01, dtype=np.float32, rng=rng).tocsr()
     fixed, columns = rng.normal(size=(n, 2)), rng.normal(size=(n, 2)) + dense[:, :2] * 5
     blocks = np.array_split(rng.permutation(n), n_blocks)
-    *_, spectrum = spectra_of([dense, words], blocks, fixed, columns)
+    grams = [Gram(features, np.arange(n), blocks) for features in (dense, words)]
+    *_, spectrum = spectra_of([(1, grams[0]), (0.25, grams[1])], fixed, columns)
 
     kernel = np.zeros((n, n))
     projection = np.zeros((n, n))
     for rows in blocks:
         given_columns = np.column_stack([np.ones(len(rows)), fixed[rows]])
         leaves = np.eye(len(rows)) - given_columns @ np.linalg.pinv(given_columns)
-        products = dense[rows] @ dense[rows].T + (words[rows] @ words[rows].T).toarray()
+        products = dense[rows] @ dense[rows].T + (words[rows] @ words[rows].T).toarray() / 4
         kernel[np.ix_(rows, rows)] = leaves @ products @ leaves
         projection[np.ix_(rows, rows)] = leaves
     along = spectrum.coordinates

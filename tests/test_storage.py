@@ -37,7 +37,8 @@ def test_a_loaded_model_predicts_the_same_and_holds_no_documents(frame, tmp_path
     np.testing.assert_allclose(loaded.effect(new), result.cate_estimates, atol=1e-3)
     np.testing.assert_allclose(loaded.effect(new[:1], 0, 1), -result.cate_estimates[:1], atol=1e-3)
     pd.testing.assert_frame_equal(loaded.summary, result.summary)
-    assert loaded.top(5).phrase.tolist() == result.rationale.top(5).phrase.tolist()
+    phrases = result.rationale.top(200).query("documents >= 10").phrase  # rarer ones are private
+    assert loaded.top(200).query("documents >= 10").phrase.tolist()[:5] == phrases.tolist()[:5]
     content = path.read_bytes().lower()
     assert not any(" ".join(note.lower().split()[:5]).encode() in content for note in frame.note)
     assert [file.name for file in tmp_path.iterdir()] == ["model"]

@@ -23,7 +23,7 @@ from dowhy_text.estimation.validation import Validation, learn_labels
 from dowhy_text.inputs.sample import Sample
 from dowhy_text.parallel import run_tasks
 from dowhy_text.stats.scores import FLOOR, bounded, effective_size
-from dowhy_text.threads import one_blas_thread, release_memory
+from dowhy_text.threads import one_blas_thread
 
 if TYPE_CHECKING:
     from dowhy_text.designs.base import StudyDesign
@@ -167,8 +167,6 @@ def _fit_fold(
 ) -> tuple[Trained, Predictions]:
     training, held_out = rows
     trained = design.train(method, sample.take(training[sample.weights[training] > 0]), seed)
-    if (corpus := sample.covariates.corpus) is not None and corpus.is_large:
-        release_memory()
     return trained, trained.model.predict(sample.covariates.take(held_out))
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -13,10 +13,9 @@ from sklearn.kernel_approximation import RBFSampler
 from dowhy_text.arrays import Array, Sparse, unit_rows
 from dowhy_text.channels.topics import principal_axes, topics_of
 from dowhy_text.inputs.sample import Covariates, Sample
-from dowhy_text.stats.spectrum import Kernel
+from dowhy_text.stats.spectrum import Gram, Kernel
 from dowhy_text.text.corpus import Corpus, per_corpus
 from dowhy_text.text.tfidf import content_words, weighted
-from dowhy_text.threads import release_memory
 
 MAX_ROWS = 100_000  # bounds the time and the memory
 BLOCK_ROWS = 5000  # that are compared with each other: more would take many more steps to settle
@@ -50,6 +49,12 @@ def _alike(vectors: Array, rows: Array) -> list[Array]:
     position = vectors[rows] @ principal_axes(vectors[rows])[1][:, 0]
     parts = np.split(rows[np.argsort(position, kind="stable")], [len(rows) * (count // 2) // count])
     return [block for part in parts for block in _alike(vectors, part)]
+
+
+def _blocks(topics: Array, documents: Array) -> list[Array]:
+    # The main axes are first, and the padding serves a text that has no topics at all.
+    main_topics = np.pad(topics[documents, :MAIN_TOPICS], ((0, 0), (0, 1)))
+    return _alike(main_topics, np.arange(len(documents)))
 
 
 def _weighted_sample(
@@ -86,10 +91,10 @@ def _gaussian(vectors: Array, gamma: float) -> Array:
 
 @dataclass(frozen=True)
 class Likeness:
-    """Features of some rows, each set scaled to its share of a kernel."""
+    """Kernels on some rows."""
 
-    topic_features: Array
-    word_features: Array | Sparse
+    topics: Kernel
+    words: Gram  # the fine half of a kernel
     meaning: Kernel | None  # if the encoder was run, or the user gave vectors
     unique_share: float  # of the rows: no other has their text
     users_vectors: Kernel | None = None
@@ -103,51 +108,45 @@ class Likeness:
         if corpus is None:
             assert given is not None
             return cls._of_vectors(given)
-        if corpus.is_large:
-            release_memory()
-        topics = topics_of(corpus).view(corpus)[documents]
-        topics *= np.float32(np.sqrt(BROAD / (topics.var(axis=0).sum() + 1e-9)))
-
-        words = _wording(corpus)[documents]
+        topics, rows = topics_of(corpus).view(corpus), np.arange(len(documents))
+        weight = BROAD / float(topics[documents].var(axis=0).sum() + 1e-9)
+        blocks = _blocks(topics, documents)
+        words = Gram(_wording(corpus), documents, blocks)
 
         meaning: Kernel | None = None
         if (read := vectors if vectors is not None and vectors.size else given) is not None:
             read = unit_rows(read.astype(np.float32))
-            meaning = [unit_rows(read - read.mean(axis=0)) * np.float32(np.sqrt(BROAD)), words]
-        unique_share = float(np.mean(np.bincount(documents)[documents] == 1))
-        alone = None if given is None else given * np.float32(np.sqrt(BROAD))
-        return cls(topics, words, meaning, unique_share, None if alone is None else [alone])
+            meaning = [(BROAD, Gram(unit_rows(read - read.mean(axis=0)), rows, blocks)), (1, words)]
+        return cls(
+            topics=[(weight, Gram(topics, documents, blocks))],
+            words=words,
+            meaning=meaning,
+            unique_share=float(np.mean(np.bincount(documents)[documents] == 1)),
+            users_vectors=None if given is None else [(BROAD, Gram(given, rows, blocks))],
+        )
 
     @classmethod
     def _of_vectors(cls, vectors: Array) -> Likeness:
         """They are on their main axes. The first few hold mostly the subject, so for meaning all
         are brought halfway to one spread."""
         even = unit_rows((vectors - vectors.mean(axis=0)) / np.sqrt(vectors.std(axis=0) + 1e-6))
-        broad = np.float32(np.sqrt(BROAD))
+        rows = np.arange(len(vectors))
+        gram = partial(Gram, documents=rows, blocks=_blocks(vectors, rows))
+        linear = [(BROAD, gram(vectors))]
         return cls(
-            topic_features=broad * vectors,
-            word_features=_gaussian(vectors, WIDE_GAMMA),
-            meaning=[broad * even, _gaussian(even, NARROW_GAMMA)],
+            topics=linear,
+            words=gram(_gaussian(vectors, WIDE_GAMMA)),
+            meaning=[(BROAD, gram(even)), (1, gram(_gaussian(even, NARROW_GAMMA)))],
             unique_share=float(np.mean(~pd.Index(vectors[:, 0]).duplicated(keep=False))),
-            users_vectors=[broad * vectors],
+            users_vectors=linear,
             has_words=False,
         )
-
-    @cached_property
-    def blocks(self) -> list[Array]:
-        # The main axes are first, and the padding serves a text that has no topics at all.
-        main_topics = np.pad(self.topic_features[:, :MAIN_TOPICS], ((0, 0), (0, 1)))
-        return _alike(main_topics, np.arange(len(main_topics)))
-
-    @property
-    def topics(self) -> Kernel:
-        return [self.topic_features]
 
     @property
     def mostly_topics(self) -> Kernel:
         """With a fifth for the words."""
-        return [self.topic_features, self.word_features * np.float32(0.5)]
+        return [*self.topics, (0.25, self.words)]
 
     @property
     def wording(self) -> Kernel:
-        return [self.topic_features, self.word_features]
+        return [*self.topics, (1, self.words)]

@@ -17,6 +17,10 @@ from dowhy_text.stats.spectrum import Kernel, spectra_of
 # Where a treatment follows a trait that the words only hint at, such as an opinion, the trend finds
 # about half of the bias. Where it follows the words themselves, the trend goes a little too far.
 STRETCH_FOR_WORDING, STRETCH_FOR_MEANING = 0.85, 2.0
+# The more of the treatment's signal only meaning explains, the fainter the hints, and the further
+# the trend falls short: on opinions it finds a quarter. That advantage is in nats for each row's
+# worth of signal, with some rows added so that a faint signal shows none by chance.
+STRETCH_FOR_OPINION, FULL_ADVANTAGE, PRIOR_ROWS = 4.0, 0.2, 150
 MEANING_IF_UNREAD = 0.5  # the chance of the first, if the encoder has not been run to tell
 CLEAR_NATS = 4.0  # the evidence between two kernels varies by about this with the random columns
 UNCHECKED = 0.5  # of the extrapolation: its SD for being one, so its 95% range starts at nothing
@@ -53,7 +57,7 @@ class TextConfounding:
         left = np.linalg.svd(columns / (np.linalg.norm(given, axis=0) + 1e-300), compute_uv=False)
         if kernel is None or left.min() < 1e-7:
             return None
-        return settled_posterior(spectra_of(kernel, self.likeness.blocks, self.fixed, columns))
+        return settled_posterior(spectra_of(kernel, self.fixed, columns))
 
     @cached_property
     def by_topics(self) -> SlopePosterior | None:
@@ -77,23 +81,28 @@ class TextConfounding:
         against = wording.evidence + margin, with_words.evidence - DECISIVE_NATS
         return float(expit(topics.evidence - max(against)))
 
-    def _stretched(self, slope: SlopePosterior, chance_of_meaning: float) -> SlopePosterior:
-        """Allow for the last of the trend, which only identical documents can check."""
+    def _stretched(self, slope: SlopePosterior, hintedness: float) -> SlopePosterior:
+        """Allow for the last of the trend, which only identical documents can check.
+
+        `hintedness` runs from 0 for wording, through 1 for meaning, to 2 for an opinion.
+        """
         unchecked = self.likeness.unique_share
-        if_unique = np.interp(chance_of_meaning, (0, 1), (STRETCH_FOR_WORDING, STRETCH_FOR_MEANING))
+        stretches = STRETCH_FOR_WORDING, STRETCH_FOR_MEANING, STRETCH_FOR_OPINION
+        if_unique = np.interp(hintedness, (0, 1, 2), stretches)
         stretch = float(1 + unchecked * (if_unique - 1))
         extra_sd = stretch * np.hypot(slope.extra_sd, unchecked * UNCHECKED * slope.extrapolation)
         return replace(slope, extrapolation=stretch * slope.extrapolation, extra_sd=float(extra_sd))
 
     def _by_meaning(self, by_meaning: SlopePosterior, by_wording: SlopePosterior) -> SlopePosterior:
         nats = by_meaning.treatment_evidence - by_wording.treatment_evidence
-        chance = expit(nats / CLEAR_NATS) if self.likeness.has_words else 1.0
-        hinted = self._stretched(by_meaning, chance)
+        advantage = nats / (len(self.treatment) * by_meaning.treatment_share + PRIOR_ROWS)
+        hintedness = expit(nats / CLEAR_NATS) + np.clip(advantage / FULL_ADVANTAGE, 0, 1)
+        hinted = self._stretched(by_meaning, hintedness if self.likeness.has_words else 1.0)
         # The user's vectors may hold the confounder itself, and then nothing else fits better.
         if (by_vectors := self._posterior(self.likeness.users_vectors)) is None:
             return hinted
         suffice = expit(by_vectors.evidence - max(by_meaning.evidence, by_wording.evidence))
-        return _mixture(hinted, self._stretched(by_vectors, chance_of_meaning=0), float(suffice))
+        return _mixture(hinted, self._stretched(by_vectors, hintedness=0), float(suffice))
 
     def slope(self) -> SlopePosterior | None:
         """Of the outcome on the treatment, between identical documents. None if all are alike."""
@@ -104,7 +113,7 @@ class TextConfounding:
         unread = self._stretched(by_wording, MEANING_IF_UNREAD)
         if self.by_topics is None:
             return unread
-        by_topics = self._stretched(self.by_topics, chance_of_meaning=0)
+        by_topics = self._stretched(self.by_topics, hintedness=0)
         return _mixture(unread, by_topics, self._chance_that_topics_suffice())
 
     def is_worth_reading(self, for_prediction: bool = False) -> bool:

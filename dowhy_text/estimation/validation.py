@@ -34,7 +34,8 @@ def learn_labels(sample: Sample, predictions: Predictions, folds: Array) -> Arra
     ]
     if covariates.has_text:
         likeness = Likeness.of(covariates, predictions.vectors)
-        features += likeness.meaning or likeness.wording
+        kernel = likeness.meaning or likeness.wording
+        features += [weight**0.5 * gram.features[gram.documents] for weight, gram in kernel]
     return predicted_labels(features, sample.known.labels, folds)
 
 

@@ -29,13 +29,15 @@ from dowhy_text.text.exclusion import exclusions_of
 from dowhy_text.text.hidden import Exclusions
 from dowhy_text.text.inclusion import inclusions_of
 from dowhy_text.text.rules import Reading
-from dowhy_text.threads import default_torch_modes, no_collection, one_blas_thread, release_memory
+from dowhy_text.threads import default_torch_modes, no_collection, one_blas_thread
 
 # These bound the memory of the folds that train side by side.
 ROWS_AT_ONCE, WORDS_PER_ROW, TUNED_AT_ONCE = 400_000, 50, 2
 # An encoder's last layers serve its own task, and drop the rest of what a text says, such as
 # opinion. Its middle leaves no more bias on topics, less on opinions, and takes half the time.
 DEPTH = 0.5
+# Deeper states carry their whole window, so a gate on one would not select a word.
+TOKEN_DEPTH = 0.16
 # The states of all spans take about 200 MB, unless that would leave a document too few of them,
 # or a window none.
 MAX_SPANS, MIN_SPANS = 250_000, 16
@@ -148,6 +150,8 @@ class Method(BaseEstimator):
         included = inclusions_of(self.include, self.exclusions())
         cache_dir = None if self.cache_dir is None else os.fspath(self.cache_dir)
         reading = Reading(encoder.id, self.exclusions(), str(self.device), cache_dir)
+        if self.preset:
+            return replace(reading, token_depth=TOKEN_DEPTH)
         if self.fine_tune:  # which uses every layer, and sizes its batches by their spans
             return replace(reading, include=included)
         spans = max(MAX_SPANS // n_documents, MIN_SPANS)
@@ -178,7 +182,6 @@ class Method(BaseEstimator):
                 settled.contextual = is_worth_reading(sample, self._switched_off)
         if settled.reads and corpus is not None:
             corpus.spans.encode_all(n_jobs, progress)
-            release_memory()
             prepare_channels(corpus, settled.settings())
         return settled
 

@@ -58,7 +58,7 @@ class CATR(Method):
         The weights of the residual-HSIC and sparsity terms.
     token_budget : float, optional
         The prior share of open gates on the encoder's states, for a KL term. None means 0.12, and
-        the entropy term under the paper preset.
+        the mean gate as the penalty under the paper preset.
 
     Examples
     --------

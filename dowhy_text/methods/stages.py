@@ -26,7 +26,7 @@ from dowhy_text.parallel import side_by_side
 from dowhy_text.selection.search import Search
 from dowhy_text.selection.select import Selection, select
 from dowhy_text.text.corpus import Corpus
-from dowhy_text.threads import one_blas_thread, release_memory
+from dowhy_text.threads import one_blas_thread
 
 
 @dataclass(frozen=True)
@@ -65,8 +65,6 @@ def prepare_channels(corpus: Corpus, settings: Settings) -> None:
         if corpus.is_large:  # the index then keeps every thread busy by itself
             Phrases.prepare(corpus)
         side_by_side([delayed(kind.prepare)(corpus) for kind in kinds])
-    if corpus.is_large:
-        release_memory()
 
 
 def select_columns(

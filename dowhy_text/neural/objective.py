@@ -28,11 +28,6 @@ def gate_divergence(logits: Tensor, prior_logits: Tensor) -> Tensor:
     return logits.sigmoid() * (logits - prior_logits) - softplus(logits) + softplus(prior_logits)
 
 
-def gate_entropy(logits: Tensor) -> Tensor:
-    """The paper's -s log s, for each gate. It is zero for open gates as well as closed ones."""
-    return -logits.sigmoid() * functional.logsigmoid(logits)
-
-
 def outcome_loss(linear: Tensor, outcome: Tensor, binary: bool, noise: float = 1.0) -> Tensor:
     """Each row's negative log-likelihood."""
     if binary:

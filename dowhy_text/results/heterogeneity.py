@@ -12,6 +12,7 @@ import pandas as pd
 from dowhy_text.estimation.contrast import DIFFERENCE, Contrast
 from dowhy_text.estimation.row_effects import RowEffects
 from dowhy_text.results.phrase_tables import marking_phrases
+from dowhy_text.results.subgroup_table import effects_within
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -90,11 +91,10 @@ class Heterogeneity:
         # Within folds, so that no row's rank depends on a model that was fitted to it.
         ranks = compared.groupby(self._stage.folds).rank(method="first", pct=True).to_numpy()
         inside = np.ceil(N_PARTS * ranks - 1e-9)[:, None] == np.arange(1, N_PARTS + 1)
-        parts = [replace(contrast, estimand=contrast.estimand.within(rows)) for rows in inside.T]
-        table = pd.DataFrame([part.inference.row() for part in parts])
+        parts, table = effects_within(contrast, inside.T)
         means = [predicted @ part.members / (part.members.sum() or np.nan) for part in parts]
         table.insert(0, "predicted", means)
-        table["rows"], table["phrases"] = [np.count_nonzero(part.members) for part in parts], ""
+        table["phrases"] = ""
         if (corpus := sample.covariates.corpus) is not None and self.varies:
             documents, concepts = sample.covariates.documents, self._stage.concepts
             marks = marking_phrases(corpus, documents, 1.0 * inside, N_PHRASES, concepts)

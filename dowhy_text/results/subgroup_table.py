@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -40,12 +41,19 @@ def _events(part: Contrast, event: float) -> list[int]:
     return [int(rows[seen] @ (1 * inside)) for rows in part.compared_rows.values()]
 
 
+def effects_within(
+    contrast: Contrast, members: Iterable[Array]
+) -> tuple[list[Contrast], pd.DataFrame]:
+    """Each subgroup's contrast, and a row with its effect and size."""
+    parts = [replace(contrast, estimand=contrast.estimand.within(rows)) for rows in members]
+    table = pd.DataFrame([part.inference.row() for part in parts])
+    return parts, table.assign(rows=[np.count_nonzero(part.members) for part in parts])
+
+
 def subgroup_table(contrast: Contrast, members: list[Array]) -> pd.DataFrame:
     """A row for each subgroup, given as a weight for each row of the sample."""
     measures = contrast.fit.study.design.measures(contrast)
-    parts = [replace(contrast, estimand=contrast.estimand.within(rows)) for rows in members]
-    table = pd.DataFrame([part.inference.row() for part in parts])
-    table["rows"] = [np.count_nonzero(part.members) for part in parts]
+    parts, table = effects_within(contrast, members)
     unseen = np.array([part.unseen_event_errors for part in parts])
     known, scores = np.isfinite(table.std_error), [part.score for part in parts]
     table["p_interaction"] = _tested(parts, scores, np.hypot(*unseen.T), known)

@@ -2,7 +2,8 @@
 
 There, thousands of words are common enough to compete, so each wording costs more than it gains. A
 broad phrase that goes with them all, such as "the patient is", may also have taken their place.
-This lets rare words in cheaply, and keeps the result only if it is better at full cost.
+This starts from the words that follow such a phrase, and lets rare words in cheaply. The result is
+kept only if it is better at full cost.
 """
 
 from __future__ import annotations
@@ -11,6 +12,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from dowhy_text.arrays import presence, tally
 from dowhy_text.selection.exceptions import looks_mixed
 from dowhy_text.selection.search import (
     ENTRY_RENT,
@@ -18,15 +20,19 @@ from dowhy_text.selection.search import (
     Search,
     Steps,
     grown,
+    members,
     search_concepts,
 )
 from dowhy_text.selection.terms import STAYING_NATS
+from dowhy_text.text.keys import split_key
+from dowhy_text.text.scopes import NEAR
 
 LONG = 500  # tokens: in shorter documents, topics and meaning find what rare words have in common
 RARE = 0.15  # of the rows: a commoner word pays by itself
 EXCEPTION_COST = 10.0  # nats: about what one needs to be taken
 FOUNDERS = 4  # one for each direction in treatment and outcome, as the first may be by chance
 CHEAP_ROUNDS = 2
+FEWEST_WORDINGS = 3  # after one phrase: fewer are found as exceptions to it
 
 
 def _description_length(search: Search) -> float:
@@ -56,23 +62,52 @@ def _paying(search: Search, start: Search) -> Search:
     return search
 
 
+def _is_broad(search: Search, name: str) -> bool:
+    return search.exceptions.get(name, "").count("|") > 1 or looks_mixed(search, name)
+
+
+def _with_what_follows(search: Search, name: str) -> Search:
+    """In place of a concept's commonest phrase, the words after it that have its effect."""
+    candidates, corpus, rest = (
+        search.candidates,
+        search.candidates.corpus,
+        search.with_concept(name, {}),
+    )
+    phrases = members(search.concepts[name])
+    key = corpus.key(phrases[candidates.frequency[phrases].argmax()])
+    lead, positions = split_key(key)[0], corpus.occurrences([key])[0]
+    followers, numbers = np.unique(corpus.ids[positions + len(lead)], return_inverse=True)
+    shape = len(corpus), len(followers)
+    rows = presence(tally(corpus.tokens.documents_at(positions), numbers, shape), float)
+    rows = rows[candidates.documents]
+    rise = search.model.slope(search.model.outcome, name).mean()
+    gains = sum(equation.gain(rows) for equation in rest.model.equations)
+    gains *= rise * (rest.model.outcome.standard[:, 0] @ rows) > 0
+    words = followers[gains > ENTRY_RENT * candidates.cost[followers]]
+    if len(words) < FEWEST_WORDINGS:
+        return rest
+    rest = replace(rest, exceptions={**rest.exceptions, name: f"|behind {lead[-NEAR:][0]}"})
+    return rest.with_concept(name, {int(word): np.array([word]) for word in words})
+
+
 def with_second_start(search: Search, steps: Steps) -> Search:
     candidates, corpus = search.candidates, search.candidates.corpus
     if corpus.lengths.mean() < LONG:
         return search
-    start = search
-    for name in search.concepts:
-        if search.exceptions.get(name, "").count("|") > 1 or looks_mixed(search, name):
-            start = start.with_concept(name, {})
+    start, broad = search, [name for name in search.concepts if _is_broad(search, name)]
+    for name in broad:
+        start = _with_what_follows(start, name)
     # Whatever has founded a concept may do so again.
-    other = replace(start, taken=frozenset((entry, name or "") for entry, name in start.taken))
+    taken = frozenset((entry, name or "") for entry, name in start.taken)
+    other = start = replace(start, taken=taken)
     is_cheap = candidates.frequency < RARE * len(search.model.sample)
     is_cheap[len(corpus.words) :] = False
     cost = np.where(is_cheap, ENTRY_RENT * candidates.cost, np.inf)
     for _ in range(CHEAP_ROUNDS):
         other = grown(other, cost, most_concepts=len(start.concepts) + FOUNDERS)
     other = _paying(other, start)
-    if _description_length(other) >= _description_length(start):
+    other = min([start, other], key=_description_length)
+    if other is start and start.concepts.keys().isdisjoint(broad):
         return search
     # The concept takes its other wordings before any broad phrase can come back.
     other = search_concepts(grown(other, candidates.cost, len(other.concepts)), steps)

@@ -11,6 +11,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from joblib import delayed
@@ -21,7 +22,8 @@ from dowhy_text.parallel import side_by_side
 from dowhy_text.stats.regression import beyond, orthonormal_basis
 from dowhy_text.threads import one_torch_thread
 
-Kernel = Sequence[Array | Sparse]  # sets of features: the kernel adds up their inner products
+type Product = Callable[[Array], Array]
+type Kernel = Sequence[tuple[float, Gram]]  # a weighted sum
 
 RANDOM_COLUMNS = 8  # their noise adds an eighth to the variance of a fitted variance
 STEPS = (4, 6, 9, 12, 16, 20, 25, 32)  # after which a spectrum is offered
@@ -36,7 +38,7 @@ class Spectrum:
     to_rows: Callable[[Array], Array]  # from directions x any, to rows x those
 
 
-def _times_gram(features: Array | Sparse) -> Callable[[Array], Array]:
+def _times_gram(features: Array | Sparse) -> Product:
     """Multiplication by the features' inner products."""
     if not sparse.issparse(features):
         return lambda block: features @ (features.T @ block)
@@ -56,11 +58,24 @@ def _times_gram(features: Array | Sparse) -> Callable[[Array], Array]:
     return lambda block: (forward @ (back @ torch.from_numpy(block))).numpy()
 
 
+@dataclass(frozen=True)
+class Gram:
+    """The inner products of some documents' features, between rows of one block."""
+
+    features: Array | Sparse  # by document, so that a large corpus's are not copied whole
+    documents: Array  # by row
+    blocks: Sequence[Array]  # of rows
+
+    @cached_property
+    def products(self) -> list[Product]:
+        return [_times_gram(self.features[self.documents[rows]]) for rows in self.blocks]
+
+
 class _Lanczos:
     """The iteration for one block of rows."""
 
-    def __init__(self, kernel: Kernel, fixed: Array, columns: Array) -> None:
-        self._products = [_times_gram(features) for features in kernel]
+    def __init__(self, products: list[tuple[float, Product]], fixed: Array, columns: Array) -> None:
+        self._products = products
         fixed = orthonormal_basis(fixed)
         random = np.random.default_rng(0).choice([-1.0, 1.0], (len(columns), RANDOM_COLUMNS))
         start = beyond(fixed, np.hstack([columns, random]))
@@ -80,7 +95,7 @@ class _Lanczos:
             block = block @ (axes[:, kept] / np.sqrt(squares[kept])).astype(np.float32)
         new = slice(self._size, self._size + block.shape[1])
         self._basis[:, new], self._size = block, new.stop
-        self._next = np.sum([times(block) for times in self._products], axis=0)
+        self._next = np.sum([weight * times(block) for weight, times in self._products], axis=0)
         self._projected_kernel[new, : new.stop] = self._next.T @ self._basis[:, : new.stop]
 
     def spectrum(self, steps: int) -> Spectrum:
@@ -112,16 +127,17 @@ def _pooled(parts: list[Spectrum], blocks: Sequence[Array]) -> Spectrum | None:
     return Spectrum(eigenvalues * counts.sum() / total, counts, coordinates, to_rows)
 
 
-def spectra_of(
-    kernel: Kernel, blocks: Sequence[Array], fixed: Array, columns: Array
-) -> Iterator[Spectrum]:
-    """Ever more exact ones, of what the `fixed` columns leave. Only rows of one block are compared.
+def spectra_of(kernel: Kernel, fixed: Array, columns: Array) -> Iterator[Spectrum]:
+    """Ever more exact ones, of what the `fixed` columns leave.
 
     There are none if the kernel tells no rows apart.
     """
+    blocks = kernel[0][1].blocks
     iterations = [
-        _Lanczos([features[rows] for features in kernel], fixed[rows], columns[rows])
-        for rows in blocks
+        _Lanczos(
+            [(weight, gram.products[k]) for weight, gram in kernel], fixed[rows], columns[rows]
+        )
+        for k, rows in enumerate(blocks)
     ]
     for steps in STEPS:
         with one_torch_thread():

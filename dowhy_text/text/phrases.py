@@ -38,7 +38,6 @@ from dowhy_text.text.phrase_kinds import (
 from dowhy_text.text.scopes import Scopes, spans
 from dowhy_text.text.timeline import is_period
 from dowhy_text.text.tokens import FIRST_WORD, PAUSE
-from dowhy_text.threads import release_memory
 
 MAX_HEADINGS, HEADING_SHARE = 11, 0.2  # a section is a part if this share of the documents have it
 PART_BUDGET = (300_000, 0.2)  # as those of the kinds of phrase
@@ -228,6 +227,4 @@ def index_phrases(scopes: Scopes, counts: Sparse, rows: Array, copies: Array) ->
     indexer = _Indexer(Survey(batch(sampled), rows, copies.sum(), len(tokens.ids)), counts)
     tasks = [delayed(lambda own: indexer.listed(batch(own)))(documents) for documents in sets]
     listings = [indexer.of_sample, *side_by_side(tasks)]
-    if sets:
-        release_memory()
     return indexer.index(_gathered(listings, [sampled, *sets], len(copies)))

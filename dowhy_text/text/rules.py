@@ -86,4 +86,5 @@ class Reading:
     rules: TextRules = RULES
     include: tuple[str, ...] = ()  # keys that are always adjusted for
     depth: float = 1.0  # the share of the encoder's layers that spans pass through
+    token_depth: float = 1.0  # likewise for the paper preset's tokens
     most_spans: int | None = None  # in a document: beyond it, neighbours are merged to save memory

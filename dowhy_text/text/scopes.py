@@ -147,17 +147,15 @@ class Scopes:
         tokens, most = self.tokens, self.rules.heading_words
         lines, firsts = tokens.line_starts, np.r_[tokens.bounds[:-1], self.column_breaks]
         is_break = self._marked(PAUSE, STOP, NEXT_COLUMN) | tokens.is_mark
-        clauses = distinct(self.where(is_break) + 1, np.r_[0, lines])
         colons = self.places(":")
-        ends = np.r_[colons, lines]
-        starts = clauses[np.maximum(np.searchsorted(clauses, ends, "right") - 1, 0)]
-        starts[len(colons) :] = clauses[np.searchsorted(clauses, lines) - 1]
+        ends, starts = np.r_[colons, lines], np.r_[colons, lines - 1]
+        line_starts = np.r_[0, lines][np.searchsorted(lines, starts, "right")]
+        earliest = np.maximum(line_starts, ends - most)
+        for _ in range(most):  # back to the start of the clause
+            starts -= (starts > earliest) & ~is_break[tokens.ids[starts - 1]]
         alone = np.isin(starts, np.r_[firsts, lines]) & ~is_break[tokens.ids[ends - 1]]
-        kept = (alone & (ends - starts <= most)) | (np.arange(len(ends)) < len(colons))
-        starts, ends = (
-            np.r_[firsts, np.maximum(starts, ends - most)[kept]],
-            np.r_[firsts, ends[kept]],
-        )
+        kept = alone | (np.arange(len(ends)) < len(colons))
+        starts, ends = np.r_[firsts, starts[kept]], np.r_[firsts, ends[kept]]
         order = np.lexsort([-starts, ends])
         return starts[order], ends[order]
 

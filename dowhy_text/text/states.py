@@ -54,7 +54,7 @@ def _run_encoder(reading: Reading, documents: Sequence[Array]) -> list[Tensor]:
     states = [
         torch.empty(len(d), encoder.width, dtype=torch.half, device=device) for d in documents
     ]
-    for batch, hidden, _ in hidden_states(encoder, windows, device):
+    for batch, hidden, _ in hidden_states(encoder, windows, device, depth=reading.token_depth):
         hidden = half_states(hidden, reading)
         for row, w in zip(hidden, batch, strict=True):
             (number, start), length = places[w], len(windows[w])
@@ -69,11 +69,13 @@ def _encode(reading: Reading, documents: Sequence[Array]) -> list[Tensor]:
         return _run_encoder(reading, documents)
     device = resolve_device(reading.device)
     cache = StateCache(reading.cache_dir, str(reading.encoder.digest))
-    cached = [cache.read(pieces) for pieces in documents]
-    missing = [pieces for pieces, states in zip(documents, cached, strict=True) if states is None]
-    fresh = _run_encoder(reading, missing)
-    for pieces, states in zip(missing, fresh, strict=True):
-        cache.write(pieces, states)
+    depth = [-round(1 / reading.token_depth)] if reading.token_depth < 1 else []
+    keys = [np.r_[pieces, depth].astype(pieces.dtype) for pieces in documents]
+    cached = list(map(cache.read, keys))
+    missing = [number for number, states in enumerate(cached) if states is None]
+    fresh = _run_encoder(reading, [documents[number] for number in missing])
+    for number, states in zip(missing, fresh, strict=True):
+        cache.write(keys[number], states)
     remaining = iter(fresh)
     return [next(remaining) if states is None else states.to(device) for states in cached]
 

@@ -34,7 +34,7 @@ from dowhy_text.text.tokens import (
     token_pattern,
     vocabulary_form,
 )
-from dowhy_text.threads import no_collection, release_memory
+from dowhy_text.threads import no_collection
 
 MAX_VOCABULARY = 2_000_000
 # Bytes that UTF-8 never uses, and their tokens: no plain form has capitals.
@@ -177,7 +177,4 @@ def tokenise(texts: Texts, rules: TextRules) -> tuple[Tokens, Array]:
     parts = []
     for is_first in np.split(~identities.duplicated().to_numpy(), ends[:-1]):
         parts.append(results.pop(0)[0].take(np.flatnonzero(is_first)))
-    whole = joined(parts)
-    if len(cuts) > 1:
-        release_memory()
-    return whole, pd.factorize(identities)[0]
+    return joined(parts), pd.factorize(identities)[0]
