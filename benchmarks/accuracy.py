@@ -19,7 +19,7 @@ from scipy.stats import gmean
 from benchmarks import hosts
 from benchmarks.further_records import FURTHER_RECORDS
 from benchmarks.further_scenarios import FURTHER
-from benchmarks.meaning import MEANING, OTHER_LABELS
+from benchmarks.meaning import MEANING, ONE_SUBJECT, OTHER_LABELS
 from benchmarks.records import RECORDS
 from benchmarks.scenarios import FIRST_SEED, SCENARIOS, draw_from
 from benchmarks.second_traps import SECOND_TRAPS
@@ -33,6 +33,7 @@ BOARDS = {
     "meaning": MEANING,
     "records": RECORDS,
     "further_records": FURTHER_RECORDS,
+    "one_subject": ONE_SUBJECT,
     "other_labels": OTHER_LABELS,
 }
 WORLDS = {name: build for board in BOARDS.values() for name, build in board.items()}

@@ -103,4 +103,27 @@ def specialties() -> World:
     return driven_by(table.text, random_levels(table.specialties, 7))
 
 
+def _rivals_design(text: pd.Series, subject: pd.Series) -> World:
+    """That of Zhong, Keith and Field (2026), with whether a document is on a subject as U."""
+    u = subject.to_numpy(float)
+    return World(
+        text.to_frame("text"),
+        expit(2 * u),
+        0.5 * u,
+        0.5 * u + 2,
+        noise=lambda rng, mean: rng.normal(mean, 0.3),
+    )
+
+
+def business_news() -> World:
+    table = corpus("ag_news", 4000)
+    return _rivals_design(table.text, table.topic == "Business")
+
+
+def commonest_disease() -> World:
+    table = corpus("abstracts", 4000)
+    return _rivals_design(table.text, table.label == table.label.mode()[0])
+
+
+ONE_SUBJECT = {build.__name__: cache(build) for build in (business_news, commonest_disease)}
 OTHER_LABELS = {build.__name__: cache(build) for build in (ratings, sections, specialties)}

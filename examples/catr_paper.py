@@ -1,14 +1,17 @@
-"""Remake Tables 2 and 3 and Figure 1 of the CATR paper (Zhang and Cai) on a CSV of texts."""
+"""Remake Tables 2 and 3 and Figures 1 and 4 of the CATR paper (Zhang and Cai) on a CSV of texts.
+
+As in the paper, two groups of words confound, each method learns from 31 parts in 37 of the rows,
+and the effect is estimated on the rest. That takes the methods' own `train`, below DoWhy.
+"""
 
 import argparse
-import logging
+from collections import Counter
 from pathlib import Path
 
 import neural_baselines
 import numpy as np
 import pandas as pd
 import torch
-from dowhy import CausalModel
 from matplotlib.figure import Figure
 from scipy.special import expit
 from sklearn.decomposition import PCA
@@ -16,18 +19,30 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_predict
 
-import dowhy_text
+from dowhy_text import CATR
+from dowhy_text.datasets import Simulation
+from dowhy_text.designs.base import StudyDesign
+from dowhy_text.estimation.study import read_study
 from dowhy_text.text.encoders import DEFAULT_ENCODER
 
-CLIP = 0.03
+CLIP, TEST_SHARE = 0.03, 6 / 37
+# The paper does not give its propensities. With these, its baselines clip about as often as there.
+LOGIT_WITHOUT, LOGIT_WITH = -3.0, 2.0
 VARIANTS = {
     "CATR, paper": {"preset": "paper"},
     "- HSIC": {"preset": "paper", "hsic_weight": 0},
     "- HSIC, sparsity": {"preset": "paper", "hsic_weight": 0, "sparsity_weight": 0},
-    "CATR, paper, KL": {"preset": "paper", "token_budget": 0.05},
-    "CATR, default": {},
-    "default - HSIC": {"hsic_weight": 0},
+    "CATR, default": {"contextual": False},
 }
+
+
+def draw(texts, groups, rng):
+    first, second = (texts.str.contains(rf"(?i)\b(?:{words})\b").to_numpy() for words in groups)
+    propensity = expit(np.where(first | second, LOGIT_WITH, LOGIT_WITHOUT))
+    t, effects = rng.binomial(1, propensity), 1.0 + second
+    y = rng.normal(4 * first + 4 * second - 2 * (first & second) + t * effects)
+    frame = pd.DataFrame({"text": texts.to_numpy(), "t": t, "y": y})
+    return Simulation(frame, ["text"], "|".join(groups).split("|"), effects, propensity)
 
 
 def effective_size(t, propensity):
@@ -35,61 +50,72 @@ def effective_size(t, propensity):
     return weights.sum() ** 2 / (weights**2).sum()
 
 
-def evaluate(method, study, q0, q1, g, rng):
+def evaluate(method, study, test, q0, q1, g, rng):
     """Equations 2 and 3, with the paper's bootstrap errors, for any method's predictions."""
-    t, y = study.frame.t.to_numpy(), study.frame.y.to_numpy()
+    t, y = study.frame.t.to_numpy()[test], study.frame.y.to_numpy()[test]
     scores, overlap = {"Regression": q1 - q0}, {}
     if method not in ("TARNet", "CFRNet"):
         clipped = g.clip(CLIP, 1 - CLIP)
         signs = t / clipped - (1 - t) / (1 - clipped)
         scores |= {"IPW": signs * y, "AIPW": q1 - q0 + signs * (y - np.where(t, q1, q0))}
-        ratio = effective_size(t, clipped) / effective_size(t, study.propensity)
+        ratio = effective_size(t, clipped) / effective_size(t, study.propensity[test])
         overlap = {"ess_ratio": ratio, "clipped": np.mean(clipped != g)}
     for estimator, values in scores.items():
         error, se = values.mean() - study.ate, rng.choice(values, (1000, len(t))).mean(axis=1).std()
         yield {"method": method, "estimator": estimator, "error": error, "se": se, **overlap}
 
 
-def replicate(texts, args, seed):
-    study = dowhy_text.datasets.simulate(texts, phrases=args.phrases, random_state=seed)
-    model, rng = (
-        CausalModel(study.frame, "t", "y", common_causes=["text"]),
-        np.random.default_rng(seed),
-    )
-    estimand = model.identify_effect(proceed_when_unidentifiable=True)
-    for method, options in VARIANTS.items():
-        options = {
-            "text": "text",
-            "encoder": args.encoder,
-            "n_folds": 3,
-            "progress": False,
-        } | options
-        estimate = model.estimate_effect(estimand, "backdoor.catr", method_params=options)
-        rows = estimate.diagnostics.rows
-        found = np.isin(study.phrases, estimate.rationale.top(20).phrase).mean()
-        columns = rows[["outcome_if_control", "outcome_if_treated", "propensity"]].to_numpy().T
-        yield from (row | {"words_found": found} for row in evaluate(method, study, *columns, rng))
-
-    covariates = estimate.contrast.fit.study.sample.covariates  # holds the encoder's states
-    with torch.no_grad():
-        means = [
-            covariates.corpus.states.batch(np.array([d]))[0].mean(dim=0).cpu()
-            for d in covariates.documents
-        ]
-    states = np.array(means) - np.mean(means, axis=0)
-    shares = (
-        TfidfVectorizer(max_features=500, use_idf=False, norm="l1").fit_transform(texts).toarray()
-    )
-    data = study.frame.t.to_numpy(), study.frame.y.to_numpy(), rows.fold.to_numpy()
-    for name in neural_baselines.NAMES:
-        predictions = neural_baselines.cross_fit(name, states / (3 * states.std()), shares, *data)
-        yield from evaluate(name, study, *predictions.T, rng)
+def read(method, frame):
+    return read_study(StudyDesign(), method, frame[["text"]], frame.t, frame.y).sample
 
 
-def figure_1(texts, phrases):
+@torch.no_grad()
+def pooled_states(covariates):
+    """The mean and the maximum of each document's token states, standardised."""
+    each = (covariates.corpus.states.batch(np.array([d]))[0].cpu() for d in covariates.documents)
+    pooled = np.array([torch.cat([states.mean(dim=0), states.amax(dim=0)]) for states in each])
+    return (pooled - pooled.mean(axis=0)) / (3 * pooled.std(axis=0) + 1e-6)
+
+
+def replicate(texts, groups, options, seeds):
+    """The rows of Tables 2 and 3; and by variant, each word's mean importance."""
+    rows, importance, samples, states = [], {name: Counter() for name in VARIANTS}, {}, None
+    words = TfidfVectorizer(max_features=500, use_idf=False, norm="l1").fit_transform(texts)
+    for seed in seeds:
+        rng = np.random.default_rng(seed)
+        study, test = draw(texts, groups, rng), rng.random(len(texts)) < TEST_SHARE
+        for name, variant in VARIANTS.items():
+            method = CATR(text="text", random_state=seed, **options, **variant)
+            sample = samples[name] = read(method, study.frame)  # which keeps the text read
+            trained = method.train(sample.take(np.flatnonzero(~test)))
+            predicted = trained.model.predict(sample.covariates.take(np.flatnonzero(test)))
+            ranked = sorted(trained.choices.findings, key=lambda found: -found.importance)
+            importance[name].update({found.key: found.importance / len(seeds) for found in ranked})
+            found = np.isin(study.phrases, [found.key for found in ranked[:20]]).sum()
+            results = evaluate(
+                name, study, test, *predicted.outcome.T, predicted.propensity[:, 1], rng
+            )
+            rows += [row | {"words_found": found} for row in results]
+        states = pooled_states(samples["CATR, paper"].covariates) if states is None else states
+        for name in neural_baselines.NAMES:
+            data = states, words.toarray(), study.frame.t.to_numpy(), study.frame.y.to_numpy()
+            rows += evaluate(name, study, test, *neural_baselines.predict(name, *data, test), rng)
+    return pd.DataFrame(rows), importance
+
+
+def figure_4(importance, phrases):
+    """The 20 most important words, with and without the HSIC term."""
+    figure = Figure((9, 4.5), layout="constrained")
+    for axes, name in zip(figure.subplots(1, 2), ("CATR, paper", "- HSIC"), strict=True):
+        words, gates = zip(*importance[name].most_common(20)[::-1], strict=True)
+        axes.barh(words, gates, color=np.where(np.isin(words, phrases), "C3", "C0"))
+        axes.set(title=name, xlabel="mean gate", xlim=(0, 1))
+    return figure
+
+
+def figure_1(study):
     """Overlap is good in the true confounder, and is lost as more words stand in for it."""
-    study = dowhy_text.datasets.simulate(texts, phrases=phrases)
-    t = study.frame.t.to_numpy()
+    texts, t = study.frame.text, study.frame.t.to_numpy()
     vectoriser = TfidfVectorizer(binary=True, use_idf=False, norm=None, max_features=4096)
     words = vectoriser.fit_transform(texts)
     words = words[:, np.argsort(-np.ravel(words.sum(axis=0)))]
@@ -120,24 +146,24 @@ def main():
     parser.add_argument("csv")
     parser.add_argument("--column", default="text")
     parser.add_argument(
-        "--phrases", nargs="+", help="the confounding words; by default, five random ones"
+        "--groups",
+        nargs=2,
+        default=["shock|hypotension", "infection|sepsis|pneumonia"],
+        help="the confounding words",
     )
-    parser.add_argument("--rows", type=int, default=2000)
     parser.add_argument("--replications", type=int, default=10)
     parser.add_argument("--encoder", default=DEFAULT_ENCODER)
+    parser.add_argument("--cache-dir")
     parser.add_argument("--output", type=Path, default=Path("output"))
     args = parser.parse_args()
-    logging.getLogger("dowhy").setLevel(logging.ERROR)
-    texts = (
-        pd.read_csv(args.csv)[args.column].fillna("").sample(frac=1, random_state=0)[: args.rows]
-    )
-    args.phrases = args.phrases or dowhy_text.datasets.simulate(texts).phrases
+    texts = pd.read_csv(args.csv)[args.column].fillna("")
     args.output.mkdir(exist_ok=True)
-    figure_1(texts, args.phrases).savefig(args.output / "catr_figure_1.png")
+    study = draw(texts, args.groups, np.random.default_rng(0))
+    figure_1(study).savefig(args.output / "catr_figure_1.png")
 
-    runs = pd.DataFrame(
-        row for seed in range(args.replications) for row in replicate(texts, args, 1000 + seed)
-    )
+    options = {"encoder": args.encoder, "cache_dir": args.cache_dir}
+    runs, importance = replicate(texts, args.groups, options, range(1000, 1000 + args.replications))
+    figure_4(importance, study.phrases).savefig(args.output / "catr_figure_4.png")
     runs = runs.assign(bias=runs.error.abs(), coverage=runs.error.abs() <= 1.96 * runs.se)
     groups = runs.groupby(["method", "estimator"], sort=False)
     table = groups[["bias", "se", "coverage", "ess_ratio", "clipped", "words_found"]].mean()

@@ -1,6 +1,6 @@
 """TARNet, CFRNet, DragonNet and a CausalBERT-style model, for catr_paper.py.
 
-Each reads the mean token state of the same frozen encoder that CATR reads. The originals
+Each reads the pooled token states of the same frozen encoder that CATR reads. The originals
 fine-tune their encoder; in place of CausalBERT's language-model loss, this one has its
 representation predict the document's words.
 """
@@ -31,33 +31,28 @@ def _loss(name, network, x, words, t, y):
     return loss
 
 
-def cross_fit(name, states, word_shares, t, y, folds):
-    """Out-of-fold predictions: the outcome under control, under treatment, and the propensity."""
+def predict(name, states, word_shares, t, y, test):
+    """For the `test` rows: the outcome under control, under treatment, and the propensity."""
     torch.manual_seed(0)
-    predictions = np.zeros((len(y), 3))
-    for fold in np.unique(folds):
-        rows = torch.from_numpy(np.flatnonzero(folds != fold))
-        shift, scale = y[folds != fold].mean(), y[folds != fold].std()
-        data = [torch.tensor(a).float() for a in (states, word_shares, t, (y - shift) / scale)]
-        validation, training = rows[: len(rows) // 5], rows[len(rows) // 5 :]
-        body = nn.Sequential(nn.Linear(states.shape[1], 64), nn.ELU(), nn.Linear(64, 32), nn.ELU())
-        network = nn.ModuleDict(
-            {"body": body, "heads": nn.Linear(32, 3), "words": nn.Linear(32, word_shares.shape[1])}
-        )
-        optimiser = torch.optim.Adam(network.parameters(), 2e-3, fused=True)
-        best, best_loss, best_epoch = network, np.inf, 0
-        for epoch in range(60):
-            for batch in training[torch.randperm(len(training))].split(64):
-                optimiser.zero_grad()
-                _loss(name, network, *(part[batch] for part in data)).backward()
-                optimiser.step()
-            loss = _loss(name, network, *(part[validation] for part in data)).item()
-            if loss < best_loss:
-                best, best_loss, best_epoch = copy.deepcopy(network), loss, epoch
-            elif epoch > best_epoch + 4:
-                break
-        output = best["heads"](best["body"](data[0][folds == fold])).detach()
-        predictions[folds == fold] = np.c_[
-            shift + scale * output[:, :2].numpy(), output[:, 2].sigmoid()
-        ]
-    return predictions
+    rows = torch.from_numpy(np.flatnonzero(~test))
+    rows = rows[torch.randperm(len(rows))]
+    data = [torch.tensor(a).float() for a in (states, word_shares, t, y - y[~test].mean())]
+    validation, training = rows[: len(rows) // 5], rows[len(rows) // 5 :]
+    body = nn.Sequential(nn.Linear(states.shape[1], 64), nn.ELU(), nn.Linear(64, 32), nn.ELU())
+    network = nn.ModuleDict(
+        {"body": body, "heads": nn.Linear(32, 3), "words": nn.Linear(32, word_shares.shape[1])}
+    )
+    optimiser = torch.optim.Adam(network.parameters(), 1e-3, fused=True)
+    best, best_loss, best_epoch = network, np.inf, 0
+    for epoch in range(60):
+        for batch in training[torch.randperm(len(training))].split(64):
+            optimiser.zero_grad()
+            _loss(name, network, *(part[batch] for part in data)).backward()
+            optimiser.step()
+        loss = _loss(name, network, *(part[validation] for part in data)).item()
+        if loss < best_loss:
+            best, best_loss, best_epoch = copy.deepcopy(network), loss, epoch
+        elif epoch > best_epoch + 4:
+            break
+    *outcomes, logit = best["heads"](best["body"](data[0][test])).detach().T
+    return *(y[~test].mean() + outcome.numpy() for outcome in outcomes), logit.sigmoid().numpy()

@@ -58,10 +58,12 @@ def test_paper_examples(monkeypatch, capsys, encoder):
         "ihdp.csv"
     )
     common = "--replications", 1, "--encoder", encoder
-    run_example(monkeypatch, "catr_paper.py", "texts.csv", *common)
+    run_example(
+        monkeypatch, "catr_paper.py", "texts.csv", "--groups", "gout", "cellulitis", *common
+    )
     run_example(monkeypatch, "ctam_paper.py", "--news", "texts.csv", "--ihdp", "ihdp.csv", *common)
     output = capsys.readouterr().out
     assert all(
         part in output for part in ("CausalBERT", "- HSIC", "Causal forest", "instrument R²")
     )
-    assert Path("output/catr_figure_1.png").exists()
+    assert len(list(Path("output").glob("catr_figure_[14].png"))) == 2

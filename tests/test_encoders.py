@@ -155,7 +155,7 @@ def test_chinese_characters_do_not_share_the_word_marker():
     corpus = corpus_of([text := "天地人日月山水火木金"], MASKED / "encoder")
     vectors = corpus.vectors[np.array([corpus.index[character] for character in text])]
     assert abs((vectors @ vectors.T)[np.triu_indices(len(text), 1)].mean()) < 0.1
-    assert len(states_of(corpus)) == len(text) + 2  # and the closing stop, with its marker
+    assert len(states_of(corpus)) == len(text) + 1  # and the closing stop
 
 
 @pytest.mark.parametrize("kind", ["roberta", "bert", "t5", "xlm-roberta"])
@@ -263,7 +263,7 @@ def build_t5(folder, kind=transformers.T5EncoderModel, inner_scale=1):
 def test_t5_with_or_without_its_decoder(tmp_path, kind):
     network = build_t5(tmp_path, getattr(transformers, kind))
     corpus = corpus_of(["likely gout"], tmp_path)
-    ids = transformers.ByT5Tokenizer()(" likely gout .", return_tensors="pt").input_ids
+    ids = transformers.ByT5Tokenizer()(" likely gout.", return_tensors="pt").input_ids
     torch.testing.assert_close(states_of(corpus), network(ids)[0][0, :-1], atol=5e-3, rtol=0)
     forget_encoders()
     assert CATR(encoder=tmp_path).reading().encoder == corpus.reading.encoder

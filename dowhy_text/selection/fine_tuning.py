@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from dowhy_text.arrays import Array
 from dowhy_text.channels.spans import SpanGates, in_batches, tuned_network
@@ -37,19 +38,22 @@ def _rate(step: int, n_steps: int) -> float:
     return max(min(10 * (step + 1) / n_steps, 1.1 * (1 - step / n_steps), 1), 0)
 
 
-def _add_dropout(network: nn.Module, device: torch.device, rng: np.random.Generator) -> None:
+class _SeededDropout(TorchFunctionMode):
     """The encoder's own dropout, but from our seed, as torch's is shared by the whole process."""
-    generator = torch.Generator(device).manual_seed(int(rng.integers(2**62)))
 
-    def dropped(layer: Any, _: object, values: Tensor) -> Tensor:
+    def __init__(self, device: torch.device, rng: np.random.Generator) -> None:
+        self._generator = torch.Generator(device).manual_seed(int(rng.integers(2**62)))
+
+    def __torch_function__(
+        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if function is not nn.functional.dropout:
+            return function(*args, **(kwargs or {}))
+        values, share = args[0], kwargs["p"]
         if not torch.is_grad_enabled():
             return values
-        draws = torch.rand(values.shape, generator=generator, device=device)
-        return values * (draws >= layer.p) / (1 - layer.p)
-
-    for layer in network.modules():
-        if isinstance(layer, nn.Dropout):
-            layer.register_forward_hook(dropped)
+        draws = torch.rand(values.shape, generator=self._generator, device=values.device)
+        return values * (draws >= share) / (1 - share)
 
 
 def fine_tune(selector: Selectors, rng: np.random.Generator) -> tuple[SpanGates, Array]:
@@ -64,8 +68,9 @@ def fine_tune(selector: Selectors, rng: np.random.Generator) -> tuple[SpanGates,
             "fine_tune=True trains on documents of up to about 3,500 words, and most are longer. "
             "Keep the sections that matter, or drop fine_tune."
         )
-    network = tuned_network(corpus, {}).to(device)
-    _add_dropout(network, device, rng)
+    network = tuned_network(corpus, {}).to(device).train()
+    network.set_attn_implementation("eager")  # the fused kind draws its own dropout
+    dropout = _SeededDropout(device, rng)
     words = network.get_input_embeddings().weight
     layers = {name: weight for name, weight in network.named_parameters() if weight is not words}
     trained = nn.ModuleList([selector, nn.ParameterList(layers.values())])
@@ -77,7 +82,8 @@ def fine_tune(selector: Selectors, rng: np.random.Generator) -> tuple[SpanGates,
 
     def states(batch: Array) -> Tensor:
         windows = corpus.spans.windows(documents[batch])
-        return selector.standard(pooled(network, corpus.reading, windows, device))
+        with dropout:
+            return selector.standard(pooled(network, corpus.reading, windows, device))
 
     def epochs() -> Iterator[None]:
         for _ in range(EPOCHS):

@@ -95,6 +95,7 @@ class Checkpoint:
             self.splitter = Splitter.of(self.tokenizer)
             model, report = AutoModel.from_pretrained(source, output_loading_info=True, **how)
             self.model = model.float().eval()
+        self.model.config.use_cache = False  # a decoder would keep its keys for further tokens
         self._name, self._networks = name, dict[float, Any]()
         # What the checkpoint lacks, such as a masked-language model's pooler, is drawn at random.
         self.random_weights = {

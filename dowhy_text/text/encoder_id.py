@@ -29,3 +29,4 @@ class EncoderId:
     digest: str | None = None
     marker_is_piece: bool = True  # whether a bare word marker counts as part of its word
     witness: Witness | None = None
+    spaced_punctuation: bool = True  # whether a comma is read as if a space came before it

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Container
 from itertools import chain
 from typing import Any
 
@@ -16,6 +17,8 @@ from dowhy_text.threads import no_collection
 WORD_MARKERS = ("▁", "Ġ", " ")  # the space before a word: SentencePiece, byte-level BPE, bytes
 # Without its files, transformers makes a tokenizer of special tokens and a placeholder or two.
 FEWEST_PIECES = 10
+
+CLOSING_MARKS = frozenset(",.:;!?%)")  # people write no space before them
 
 _is_plain = re.compile("[a-z0-9]+").fullmatch
 
@@ -64,6 +67,10 @@ class Splitter:
             return [encoding.ids for encoding in encoded]
         return [self._tokenizer.encode(t, add_special_tokens=False, verbose=False) for t in texts]
 
+    def _after_a_word(self, mark: str) -> list[int]:
+        word, both = self.tokenise([" a", f" a{mark}"])
+        return both[len(word) :] if both[:-1] == word else self.tokenise([f" {mark}"])[0]
+
     def _pieces_by_word(self, words: list[str]) -> list[list[int]]:
         """The model alone is five times as fast as the whole tokenizer, where it will do."""
         plain = list(map(_is_plain, words)) if self._model else [None] * len(words)
@@ -75,12 +82,17 @@ class Splitter:
         ]
 
     @no_collection()
-    def split(self, words: list[str]) -> tuple[Array, Array]:
-        """Every word's pieces end to end, and the position in `words` of each piece's word."""
+    def split(self, words: list[str], attached: Container[str] = ()) -> tuple[Array, Array]:
+        """Every word's pieces end to end, and the position in `words` of each piece's word.
+
+        Those that are `attached` have no space before them.
+        """
         pieces = [np.empty(0, np.int32)]
         sizes: list[int] = []
         for start in range(0, len(words), WORDS_PER_BLOCK):
-            block = self._pieces_by_word(words[start : start + WORDS_PER_BLOCK])
+            block = self._pieces_by_word(some := words[start : start + WORDS_PER_BLOCK])
+            for place in (place for place, word in enumerate(some) if word in attached):
+                block[place] = self._after_a_word(some[place])
             pieces.append(np.fromiter(chain.from_iterable(block), np.int32))
             sizes += map(len, block)
         return np.concatenate(pieces), np.repeat(np.arange(len(words), dtype=np.int32), sizes)

@@ -17,6 +17,7 @@ from dowhy_text.neural.training import resolve_device
 from dowhy_text.parallel import run_tasks
 from dowhy_text.text.encoders import load_encoder
 from dowhy_text.text.hidden_states import half_states, hidden_states
+from dowhy_text.text.pieces import CLOSING_MARKS
 from dowhy_text.text.rules import UNSPACED_SCRIPTS, Reading
 from dowhy_text.text.scopes import spans
 from dowhy_text.text.state_cache import StateCache
@@ -95,7 +96,9 @@ def _budget(device: torch.device) -> float:
 def _pieces_by_word(reading: Reading, words: list[str]) -> tuple[Array, Array]:
     """Every word's pieces end to end, and how many each word has."""
     splitter = transformer_of(reading).splitter
-    pieces, owners = splitter.split(words)
+    pieces, owners = splitter.split(
+        words, () if reading.encoder.spaced_punctuation else CLOSING_MARKS
+    )
     kept = np.ones(len(pieces), bool)
     if not reading.encoder.marker_is_piece:  # the encoder never saw spaces within such scripts
         unspaced = regex.compile(f"[{UNSPACED_SCRIPTS}]")

@@ -33,7 +33,9 @@ class TransformerEncoder:
             digest.update(weight.ravel()[::97].tobytes())  # a sample: any training moves them all
         if folder is None and (downloaded := cached_folder(name, revision)):
             revision = downloaded.name
-        self.id = EncoderId(name, revision, digest.hexdigest(), marker_is_piece=False)
+        self.id = EncoderId(
+            name, revision, digest.hexdigest(), marker_is_piece=False, spaced_punctuation=False
+        )
         self._table, self._centre = table, table.mean(axis=0)
 
     @cached_property
