@@ -8,47 +8,31 @@ import numpy as np
 import pytest
 
 from benchmarks import hosts
+from benchmarks.scenarios import corpus
 from dowhy_text.datasets import simulate
-from dowhy_text.text.encoders import DEFAULT_ENCODER, EncoderId, load_encoder
 
 _peaks = {}
 
 
 @cache
-def vocabulary():
-    """300,000 words: the encoder's own, then compounds of them, as rare terms are."""
-    known = load_encoder(EncoderId(DEFAULT_ENCODER)).checkpoint.tokenizer.get_vocab()
-    words = [
-        word
-        for word in sorted(known, key=known.get)
-        if word.isalpha() and word.isascii() and word[1:]
-    ]
-    pairs = np.random.default_rng(0).choice(words, (300_000 - len(words), 2))
-    return np.array(words + ["".join(pair) for pair in pairs], object)
+def clauses():
+    """From medical abstracts, on which no speed was tuned."""
+    found = corpus("abstracts", 10**6).text.str.split(r"(?<=[.,;])\s+").explode()
+    return found[found.str.split().str.len().between(3, 30)].to_numpy(object)
 
 
 @cache
 def documents(rows, length):
-    """Distinct documents of Zipf-distributed words, five of which confound."""
-    rng, words = np.random.default_rng(rows), vocabulary()
-    ranks = np.cumsum((np.arange(len(words)) + 3.0) ** -1.15)
-    sizes = rng.integers(length // 2, 3 * length // 2, rows)
-    texts = [
-        " ".join(words[np.searchsorted(ranks, rng.random(size) * ranks[-1])]) for size in sizes
-    ]
-    return simulate(texts, phrases=words[300:305].tolist()).frame
+    """Distinct documents of about `length` words, made of real clauses. Five words confound."""
+    rng, pool = np.random.default_rng(rows), clauses()
+    count = max(round(length / np.mean([len(clause.split()) for clause in pool[:2000]])), 2)
+    sizes = rng.integers(max(count // 2, 2), 3 * count // 2 + 1, rows)
+    texts = [" ".join(pool[rng.integers(len(pool), size=size)]) for size in sizes]
+    return simulate(texts, phrases=["acute", "chronic", "severe", "renal", "cancer"]).frame
 
 
-@cache
 def short_notes(rows):
-    """Distinct notes of about twelve words, nearly all of which the encoder knows."""
-    rng, words = np.random.default_rng(rows), vocabulary()[:20_000]
-    ranks = np.cumsum((np.arange(len(words)) + 3.0) ** -1.15)
-    picks = words[np.searchsorted(ranks, rng.random((rows, 16)) * ranks[-1])]
-    texts = [
-        " ".join(own[:size]) for own, size in zip(picks, rng.integers(8, 17, rows), strict=True)
-    ]
-    return simulate(texts, phrases=words[40:45].tolist()).frame
+    return documents(rows, 20)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -64,19 +64,21 @@ def unread():
     print(pd.DataFrame(rows, columns=columns).groupby("scenario").sum())
 
 
-def fine_tuning():
+def fine_tuning(seeds=2):
     """Held-out R² with the true label, and the share of the unadjusted bias that is left."""
     world = MEANING["food_opinion"]()
-    study = draw_from(world, FIRST_SEED)
-    for fine_tune in (False, True):
-        contrast = hosts.Analysis(study.frame, ["text"], fine_tune=fine_tune).estimate.contrast
+    for seed, fine_tune in product(range(FIRST_SEED, FIRST_SEED + seeds), (False, True)):
+        study, start = draw_from(world, seed), time.perf_counter()
+        estimate = hosts.Analysis(study.frame, ["text"], fine_tune=fine_tune).estimate
+        contrast, bias = estimate.contrast, estimate.contrast.unadjusted.value - study.ate
         explained = np.corrcoef(contrast.fit.predictions.from_text, world.mu0)[0, 1] ** 2
-        left = [
-            (own.score.value - study.ate) / (contrast.unadjusted.value - study.ate)
+        left, plain = (
+            (own.score.value - study.ate) / bias
             for own in (contrast, contrast.without_extrapolation)
-        ]
+        )
         print(
-            f"fine_tune={fine_tune}: R² {explained:.2f}; left {left[0]:.2f} (plain {left[1]:.2f})"
+            f"fine_tune={fine_tune}: R² {explained:.2f}; left {left:.2f} (plain {plain:.2f}); "
+            f"SE {estimate.get_standard_error() / bias:.2f}; {time.perf_counter() - start:.0f} s"
         )
 
 

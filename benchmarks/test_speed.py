@@ -113,7 +113,8 @@ def test_a_million_short_notes(measure):
     ids=str,
 )
 def test_by_device(measure, rows, options, device):
-    frame = documents(rows, 100)
+    notes = dowhy_text.datasets.make_notes(rows).frame  # so that this needs no corpus
+    frame = dowhy_text.datasets.simulate(notes.note, phrases=["gout"]).frame
     hosts.Analysis(frame[:300], ["text"], contextual=True, device=device)  # starts CUDA
     call = partial(hosts.Analysis, frame, ["text"], device=device, **options)
     assert abs(measure(call, hosts.forget_text).estimate.value - 1) < 0.3

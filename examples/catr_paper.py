@@ -27,7 +27,7 @@ from dowhy_text.text.encoders import DEFAULT_ENCODER
 
 CLIP, TEST_SHARE = 0.03, 6 / 37
 # The paper does not give its propensities. With these, its baselines clip about as often as there.
-LOGIT_WITHOUT, LOGIT_WITH = -3.0, 2.0
+LOGIT_WITHOUT, LOGIT_WITH = -3.4, 3.4
 VARIANTS = {
     "CATR, paper": {"preset": "paper"},
     "- HSIC": {"preset": "paper", "hsic_weight": 0},
@@ -71,10 +71,10 @@ def read(method, frame):
 
 @torch.no_grad()
 def pooled_states(covariates):
-    """The mean and the maximum of each document's token states, standardised."""
+    """The mean of each document's token states, standardised."""
     each = (covariates.corpus.states.batch(np.array([d]))[0].cpu() for d in covariates.documents)
-    pooled = np.array([torch.cat([states.mean(dim=0), states.amax(dim=0)]) for states in each])
-    return (pooled - pooled.mean(axis=0)) / (3 * pooled.std(axis=0) + 1e-6)
+    pooled = np.array([states.mean(dim=0) for states in each])
+    return (pooled - pooled.mean(axis=0)) / (pooled.std(axis=0) + 1e-6)
 
 
 def replicate(texts, groups, options, seeds):

@@ -1,6 +1,6 @@
 """TARNet, CFRNet, DragonNet and a CausalBERT-style model, for catr_paper.py.
 
-Each reads the pooled token states of the same frozen encoder that CATR reads. The originals
+Each reads the mean token state of the same frozen encoder that CATR reads. The originals
 fine-tune their encoder; in place of CausalBERT's language-model loss, this one has its
 representation predict the document's words.
 """
@@ -14,6 +14,7 @@ from torch.nn import functional
 
 NAMES = ("TARNet", "CFRNet", "DragonNet", "CausalBERT")
 WITH_PROPENSITY = ("DragonNet", "CausalBERT")
+WIDTH = 200  # DragonNet's
 
 
 def _loss(name, network, x, words, t, y):
@@ -38,9 +39,15 @@ def predict(name, states, word_shares, t, y, test):
     rows = rows[torch.randperm(len(rows))]
     data = [torch.tensor(a).float() for a in (states, word_shares, t, y - y[~test].mean())]
     validation, training = rows[: len(rows) // 5], rows[len(rows) // 5 :]
-    body = nn.Sequential(nn.Linear(states.shape[1], 64), nn.ELU(), nn.Linear(64, 32), nn.ELU())
+    body = nn.Sequential(
+        nn.Linear(states.shape[1], WIDTH), nn.ELU(), nn.Linear(WIDTH, WIDTH), nn.ELU()
+    )
     network = nn.ModuleDict(
-        {"body": body, "heads": nn.Linear(32, 3), "words": nn.Linear(32, word_shares.shape[1])}
+        {
+            "body": body,
+            "heads": nn.Linear(WIDTH, 3),
+            "words": nn.Linear(WIDTH, word_shares.shape[1]),
+        }
     )
     optimiser = torch.optim.Adam(network.parameters(), 1e-3, fused=True)
     best, best_loss, best_epoch = network, np.inf, 0

@@ -56,7 +56,10 @@ def _ridge(text: Text, target: Array, penalty: float) -> Array:
     normal = LinearOperator(
         (size, size), lambda coef: summed(_times(text, coef)) + penalty * coef, dtype=np.float32
     )
-    return cg(normal, summed(target), rtol=1e-3, maxiter=100)[0]
+    squares = np.r_[np.einsum("ij,ij->j", meaning, meaning), words.power(2).sum(axis=0)]
+    # On features of even size, it takes a quarter of the steps.
+    scaling = sparse.diags_array((1 / (squares + penalty)).astype(np.float32))
+    return cg(normal, summed(target), rtol=1e-3, maxiter=100, M=scaling)[0]
 
 
 @stored("effect features")

@@ -6,10 +6,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from joblib import delayed
 from scipy.special import expit
 
 from dowhy_text.arrays import Array
 from dowhy_text.estimation.likeness import Likeness
+from dowhy_text.parallel import side_by_side
 from dowhy_text.stats.regression import beyond
 from dowhy_text.stats.slope_posterior import SlopePosterior, settled_posterior
 from dowhy_text.stats.spectrum import Kernel, spectra_of
@@ -71,6 +73,10 @@ class TextConfounding:
     def by_wording(self) -> SlopePosterior | None:
         return self._posterior(self.likeness.wording)
 
+    @cached_property
+    def by_meaning(self) -> SlopePosterior | None:
+        return self._posterior(self.likeness.meaning)
+
     def _chance_that_topics_suffice(self, margin: float = 0.0) -> float:
         """They must fit better than the wording, by a `margin` of nats. A strong label is mostly
         topics too, so a little wording beside them must also not fit decisively better."""
@@ -93,7 +99,9 @@ class TextConfounding:
         extra_sd = stretch * np.hypot(slope.extra_sd, unchecked * UNCHECKED * slope.extrapolation)
         return replace(slope, extrapolation=stretch * slope.extrapolation, extra_sd=float(extra_sd))
 
-    def _by_meaning(self, by_meaning: SlopePosterior, by_wording: SlopePosterior) -> SlopePosterior:
+    def _with_meaning(
+        self, by_meaning: SlopePosterior, by_wording: SlopePosterior
+    ) -> SlopePosterior:
         nats = by_meaning.treatment_evidence - by_wording.treatment_evidence
         advantage = nats / (len(self.treatment) * by_meaning.treatment_share + PRIOR_ROWS)
         hintedness = expit(nats / CLEAR_NATS) + np.clip(advantage / FULL_ADVANTAGE, 0, 1)
@@ -106,10 +114,13 @@ class TextConfounding:
 
     def slope(self) -> SlopePosterior | None:
         """Of the outcome on the treatment, between identical documents. None if all are alike."""
+        needed = ["by_meaning"] if self.likeness.meaning else ["by_mostly_topics", "by_topics"]
+        if len(self.likeness.words.blocks) == 1:  # or else the blocks keep the threads busy
+            side_by_side([delayed(getattr)(self, name) for name in ["by_wording", *needed]])
         if (by_wording := self.by_wording) is None:
             return None
-        if (by_meaning := self._posterior(self.likeness.meaning)) is not None:
-            return self._by_meaning(by_meaning, by_wording)
+        if (by_meaning := self.by_meaning) is not None:
+            return self._with_meaning(by_meaning, by_wording)
         unread = self._stretched(by_wording, MEANING_IF_UNREAD)
         if self.by_topics is None:
             return unread
