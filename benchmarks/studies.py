@@ -1,8 +1,9 @@
 """Figures other than the ATE's error: `python -m benchmarks.studies false_alarms trial ...`."""
 
 import sys
+import time
 from dataclasses import replace
-from itertools import count, islice
+from itertools import count, islice, product
 
 import numpy as np
 import pandas as pd

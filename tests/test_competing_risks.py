@@ -205,3 +205,19 @@ def test_a_status_in_other_dtypes_and_codes():
 def test_bad_input(change, options, message, no_training):
     with pytest.raises(ValueError, match=message):
         analyse(patients(400).assign(**change), **options)
+
+
+def test_a_missed_confounder_is_taken_to_move_both_causes_as_the_known_one_does():
+    frame = patients(6000)
+    measures = (contrast := analyse(frame).estimate.contrast).fit.study.design.measures(contrast)
+    times = measures.outcome.times
+    # How the sick differ from the well, in each cause's incidence; the arms are pooled evenly.
+    gaps = [
+        sum(
+            (2 * sick - 1) * aalen_johansen(rows, times, cause)
+            for (sick, _), rows in frame.groupby(["sick", "t"])
+        )
+        for cause in (1, 2)
+    ]
+    expected = np.array(gaps)[:, -1] / (gaps[0][:-1] @ np.diff(times))
+    np.testing.assert_allclose(measures._slopes[:, -1], expected, rtol=0.3)

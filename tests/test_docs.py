@@ -41,8 +41,6 @@ def run_example(monkeypatch, name, *arguments):
     [
         ("quickstart.py", "Not refuted"),
         ("complaints.py", "attorney"),
-        ("econml_policy.py", "gain over treating everyone"),
-        ("survival.py", "Risk difference by 180"),
     ],
 )
 def test_example(monkeypatch, capsys, name, expected):

@@ -12,7 +12,7 @@ import dowhy_text
 from dowhy_text import datasets
 
 PUBLIC = {name: getattr(dowhy_text, name) for name in dowhy_text.__all__ if name != "datasets"}
-PUBLIC |= {name: getattr(datasets, name) for name in ("make_notes", "simulate", "Simulation")}
+PUBLIC |= {name: getattr(datasets, name) for name in datasets.__all__}
 # Their methods are for the hosts to call, and are explained there.
 FOR_HOSTS = {"CATR", "CTAM", "CATREstimator", "CTAMEstimator", "TextEconMLEstimator"}
 MADE_BY_USERS = FOR_HOSTS | {"PhraseFeatures", "TextFeatures", "TextClassifier", "TextRegressor"}

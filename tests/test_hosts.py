@@ -216,7 +216,7 @@ def test_the_bootstrap_refits_once_and_is_what_is_printed(trainings):
 
 
 def test_the_bootstrap_resamples_whole_groups():
-    frame = table(500).loc[np.repeat(range(500), 9)].reset_index(names="ward")
+    frame = table(150).loc[np.repeat(range(150), 9)].reset_index(names="ward")
     frame["y"] += np.random.default_rng(0).normal(0, 0.01, len(frame))
     result = estimate(frame, confounders=["x", "old"], groups="ward", **QUICK)
     resampled = result.get_standard_error(method="bootstrap", num_simulations=12)

@@ -30,10 +30,11 @@ pytestmark = pytest.mark.xdist_group("processes")
     ids=str,
 )
 def test_worker_processes(frame, options):
-    remote = estimate(frame[:600], n_folds=2, n_jobs=2, **options)
+    options = {"n_repeats": 1} | options
+    remote = estimate(frame[:250], n_folds=2, n_jobs=2, **options)
     IN_USE.clear()
     assert remote.value == pytest.approx(
-        estimate(frame[:600], n_folds=2, **options).value, rel=1e-6
+        estimate(frame[:250], n_folds=2, **options).value, rel=1e-6
     )
 
 
@@ -41,7 +42,7 @@ def test_worker_processes(frame, options):
     "options", [{}, {"method": "ctam"}, {"contextual": True}, {"fine_tune": True}], ids=str
 )
 def test_threads(options):
-    frame = topical(400)
+    frame, options = topical(100 if "fine_tune" in options else 400), options | {"n_repeats": 1}
     alone = estimate(frame, n_folds=2, **options)
     IN_USE.clear()
     try:

@@ -1,5 +1,8 @@
 """The spectrum and the posterior on it, against dense computations and simulated truths."""
 
+from dataclasses import replace
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -8,8 +11,9 @@ from scipy import sparse
 from scipy.special import logsumexp
 from scipy.stats import multivariate_normal
 
+from dowhy_text.estimation.text_confounding import TextConfounding
 from dowhy_text.stats import slope_posterior as model
-from dowhy_text.stats.slope_posterior import settled_posterior, slope_posterior
+from dowhy_text.stats.slope_posterior import SlopePosterior, settled_posterior, slope_posterior
 from dowhy_text.stats.spectrum import Gram, Spectrum, spectra_of
 
 
@@ -151,3 +155,15 @@ def test_the_slope_follows_the_outcomes_units_and_any_added_effect(seed, effect,
     before, after = posterior_of(features, t, y), posterior_of(features, t, unit * (y + effect * t))
     assert after.slope / unit - effect == pytest.approx(before.slope, abs=5e-3)
     assert after.extra_sd / abs(unit) == pytest.approx(before.extra_sd, rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("nats", "unique_share", "stretch"), [(-50, 1, 0.85), (25, 1, 3), (500, 1, 4), (500, 0, 1)]
+)
+def test_the_trend_is_followed_further_the_more_only_meaning_explains(nats, unique_share, stretch):
+    likeness = SimpleNamespace(unique_share=unique_share, has_words=True, users_vectors=None)
+    confounding = TextConfounding(likeness, np.empty((1000, 0)), *np.zeros((2, 1000)))
+    wording = SlopePosterior(0.0, np.zeros(1000), 1.0, 0.1, 0.0, 0.0, 0.1, 0.1)
+    found = confounding._with_meaning(replace(wording, treatment_evidence=nats), wording)
+    assert found.extrapolation == pytest.approx(stretch, abs=0.01)
+    assert found.extra_sd >= unique_share * found.extrapolation / 2

@@ -25,6 +25,8 @@ from dowhy_text.stats.scores import Score, augmented_mean
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+CHANCE_ROWS = 25  # so the confounders count for half when they show at five standard errors
+
 
 class SurvivalMeasures(Measures):
     template, curve_name = "survival.html", "survival"
@@ -63,9 +65,16 @@ class SurvivalMeasures(Measures):
 
     @cached_property
     def _slopes(self) -> Array:
-        """Causes x steps: how far each incidence moves with the restricted mean."""
-        sample = self.contrast.sample
-        centred = sample.weights * (sample.y - np.average(sample.y, weights=sample.weights))
+        """Causes x steps: how far each incidence moves with the restricted mean, when a confounder
+        moves both. Those that were missed are taken to act as those that were learned.
+
+        Chance would not do as a guide: by chance, more events mean fewer competing ones, while
+        frailty brings more of both. It serves only where next to nothing was learned.
+        """
+        sample, learned = self.contrast.sample, self.contrast.fit.predictions.outcome.mean(axis=1)
+        guide = learned + CHANCE_ROWS / len(sample) * sample.y
+        in_arm = sample.weights[:, None] * sample.indicators
+        centred = sample.weights * (guide - (guide @ in_arm / in_arm.sum(axis=0))[sample.arms])
         return np.tensordot(centred, self._held_out[0], 1) / (centred @ sample.y or np.inf)
 
     def _incidence(self, contrast: Contrast, side: int, at: list[tuple[int, int]]) -> list[Score]:
