@@ -167,3 +167,15 @@ def test_the_trend_is_followed_further_the_more_only_meaning_explains(nats, uniq
     found = confounding._with_meaning(replace(wording, treatment_evidence=nats), wording)
     assert found.extrapolation == pytest.approx(stretch, abs=0.01)
     assert found.extra_sd >= unique_share * found.extrapolation / 2
+
+
+def test_where_texts_repeat_the_slope_is_that_between_their_copies():
+    gaps = []
+    for rng in map(np.random.default_rng, range(3)):
+        texts, level = rng.integers(80, size=2000), rng.normal(size=80)
+        t = rng.normal(0.5 * level[texts])
+        y = rng.normal(level[texts]) + t
+        within = np.linalg.lstsq(np.column_stack([t, np.eye(80)[texts]]), y)[0][0]
+        features = features_of(rng, 80, 200) * np.geomspace(1, 0.1, 200, dtype=np.float32)
+        gaps.append(posterior_of(features[texts], t, y).slope - within)
+    assert abs(np.mean(gaps)) < 0.006  # a quarter of its standard error

@@ -24,7 +24,9 @@ from dowhy_text.stats.spectrum import Spectrum
 
 RATIOS = np.geomspace(2e-4, 4, 15)  # of a signal's variance to its noise's: each about doubles
 POWERS = np.array([0.7, 0.85, 1, 1.15, 1.3, 1.6, 2])
-LEAST_EIGENVALUE = 0.01  # a power below 1 has no smooth approximation down to zero
+# A power below 1 has no smooth approximation down to zero, so from here it is a straight line. It
+# must reach zero: what varies between copies of one text is no signal.
+LEAST_EIGENVALUE = 0.01
 
 # The priors were chosen on simulated studies, where halving or doubling any one changed little.
 POWER_SD = 0.2  # about 1, at which the kernel is the signal's own covariance
@@ -70,7 +72,8 @@ def _log_prior(sd: float, shape: float) -> Array:
 def slope_posterior(spectrum: Spectrum) -> SlopePosterior:
     """From the spectrum of two columns, the treatment and the outcome."""
     (t, y), counts, n = spectrum.coordinates.T, spectrum.counts, spectrum.counts.sum()
-    shapes = spectrum.eigenvalues.clip(LEAST_EIGENVALUE) ** POWERS[:, None]
+    eigenvalues = spectrum.eigenvalues.clip(min=0)
+    shapes = eigenvalues * eigenvalues.clip(LEAST_EIGENVALUE) ** (POWERS[:, None] - 1)
     shapes /= (shapes @ counts / n)[:, None]
     # Ratios x powers x directions, in units of the noise. They serve treatment and outcome alike.
     precisions = 1 / (1 + RATIOS[:, None, None] * shapes)
