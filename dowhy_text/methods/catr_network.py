@@ -177,7 +177,7 @@ def train_token_model(
     sample: Sample, penalties: objective.Penalties, device: torch.device, rng: np.random.Generator
 ) -> tuple[TokenModel, list[Finding]]:
     covariates = sample.covariates
-    some = covariates.text.states.batch(covariates.documents[:PREDICTION_BATCH])[0]
+    some = covariates.text.states.batch(np.unique(covariates.documents)[:PREDICTION_BATCH])[0]
     centre, scale = to_array(some.mean(dim=0)), float(some.std(dim=0).mean()) / STATE_SD + 1e-6
     network = TokenNetwork(centre, scale, covariates.table.shape[1], sample.n_arms, rng).to(device)
     optimiser = Adam(Group(network.parameters(), RATE, DECAY))

@@ -26,6 +26,7 @@ from dowhy_text.selection.search import (
 from dowhy_text.selection.terms import STAYING_NATS
 from dowhy_text.text.keys import split_key
 from dowhy_text.text.scopes import NEAR
+from dowhy_text.text.tokens import FIRST_WORD
 
 LONG = 500  # tokens: in shorter documents, topics and meaning find what rare words have in common
 RARE = 0.15  # of the rows: a commoner word pays by itself
@@ -83,7 +84,7 @@ def _with_what_follows(search: Search, name: str) -> Search:
     rise = search.model.slope(search.model.outcome, name).mean()
     gains = sum(equation.gain(rows) for equation in rest.model.equations)
     gains *= rise * (rest.model.outcome.standard[:, 0] @ rows) > 0
-    words = followers[gains > ENTRY_RENT * candidates.cost[followers]]
+    words = followers[(gains > ENTRY_RENT * candidates.cost[followers]) & (followers >= FIRST_WORD)]
     if len(words) < FEWEST_WORDINGS:
         return rest
     rest = replace(rest, exceptions={**rest.exceptions, name: f"|behind {lead[-NEAR:][0]}"})
