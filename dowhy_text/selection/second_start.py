@@ -69,12 +69,8 @@ def _is_broad(search: Search, name: str) -> bool:
 
 def _with_what_follows(search: Search, name: str) -> Search:
     """In place of a concept's commonest phrase, the words after it that have its effect."""
-    candidates, corpus, rest = (
-        search.candidates,
-        search.candidates.corpus,
-        search.with_concept(name, {}),
-    )
-    phrases = members(search.concepts[name])
+    candidates, corpus = search.candidates, search.candidates.corpus
+    phrases, rest = members(search.concepts[name]), search.with_concept(name, {})
     key = corpus.key(phrases[candidates.frequency[phrases].argmax()])
     lead, positions = split_key(key)[0], corpus.occurrences([key])[0]
     followers, numbers = np.unique(corpus.ids[positions + len(lead)], return_inverse=True)
