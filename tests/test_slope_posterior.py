@@ -167,6 +167,9 @@ def test_the_trend_is_followed_further_the_more_only_meaning_explains(nats, uniq
     found = confounding._with_meaning(replace(wording, treatment_evidence=nats), wording)
     assert found.extrapolation == pytest.approx(stretch, abs=0.01)
     assert found.extra_sd >= unique_share * found.extrapolation / 2
+    plain = replace(wording, outcome_share=0.7)
+    found = confounding._with_meaning(replace(plain, treatment_evidence=nats), plain)
+    assert found.extrapolation == pytest.approx(min(stretch, 2), abs=0.01)
 
 
 def test_where_texts_repeat_the_slope_is_that_between_their_copies():

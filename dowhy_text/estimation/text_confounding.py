@@ -23,6 +23,9 @@ STRETCH_FOR_WORDING, STRETCH_FOR_MEANING = 0.85, 2.0
 # the trend falls short: on opinions it finds a quarter. That advantage is in nats for each row's
 # worth of signal, with some rows added so that a faint signal shows none by chance.
 STRETCH_FOR_OPINION, FULL_ADVANTAGE, PRIOR_ROWS = 4.0, 0.2, 150
+# Where wording explains this much of the outcome, the trait is plainly said, and the advantage only
+# shows how well the selector has learned it. So it fades out between these shares.
+PLAINLY_SAID = (0.4, 0.6)
 MEANING_IF_UNREAD = 0.5  # the chance of the first, if the encoder has not been run to tell
 CLEAR_NATS = 4.0  # the evidence between two kernels varies by about this with the random columns
 UNCHECKED = 0.5  # of the extrapolation: its SD for being one, so its 95% range starts at nothing
@@ -104,7 +107,10 @@ class TextConfounding:
     ) -> SlopePosterior:
         nats = by_meaning.treatment_evidence - by_wording.treatment_evidence
         advantage = nats / (len(self.treatment) * by_meaning.treatment_share + PRIOR_ROWS)
-        hintedness = expit(nats / CLEAR_NATS) + np.clip(advantage / FULL_ADVANTAGE, 0, 1)
+        faintness = np.interp(by_wording.outcome_share, PLAINLY_SAID, (1, 0))
+        hintedness = expit(nats / CLEAR_NATS) + faintness * np.clip(
+            advantage / FULL_ADVANTAGE, 0, 1
+        )
         hinted = self._stretched(by_meaning, hintedness if self.likeness.has_words else 1.0)
         # The user's vectors may hold the confounder itself, and then nothing else fits better.
         if (by_vectors := self._posterior(self.likeness.users_vectors)) is None:
