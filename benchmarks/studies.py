@@ -65,7 +65,7 @@ def unread():
     print(pd.DataFrame(rows, columns=columns).groupby("scenario").sum())
 
 
-def fine_tuning(seeds=2):
+def fine_tuning(seeds=1):
     """Held-out R² with the true label, and the share of the unadjusted bias that is left."""
     world = MEANING["food_opinion"]()
     for seed, fine_tune in product(range(FIRST_SEED, FIRST_SEED + seeds), (False, True)):

@@ -26,8 +26,9 @@ from dowhy_text.estimation.study import read_study
 from dowhy_text.text.encoders import DEFAULT_ENCODER
 
 CLIP, TEST_SHARE = 0.03, 6 / 37
-# The paper does not give its propensities. With these, its baselines clip about as often as there.
-LOGIT_WITHOUT, LOGIT_WITH = -3.4, 3.4
+# The treatment's logit without the words, and with. The paper does not give its own. With the
+# first pair, the baselines clip nearly as often as there. The second is for Figure 1.
+STEEP, GENTLE = (-3.4, 3.4), (-0.8, 1.4)
 VARIANTS = {
     "CATR, paper": {"preset": "paper"},
     "- HSIC": {"preset": "paper", "hsic_weight": 0},
@@ -36,9 +37,9 @@ VARIANTS = {
 }
 
 
-def draw(texts, groups, rng):
+def draw(texts, groups, rng, logits=STEEP):
     first, second = (texts.str.contains(rf"(?i)\b(?:{words})\b").to_numpy() for words in groups)
-    propensity = expit(np.where(first | second, LOGIT_WITH, LOGIT_WITHOUT))
+    propensity = expit(np.where(first | second, logits[1], logits[0]))
     t, effects = rng.binomial(1, propensity), 1.0 + second
     y = rng.normal(4 * first + 4 * second - 2 * (first & second) + t * effects)
     frame = pd.DataFrame({"text": texts.to_numpy(), "t": t, "y": y})
@@ -158,7 +159,7 @@ def main():
     args = parser.parse_args()
     texts = pd.read_csv(args.csv)[args.column].fillna("")
     args.output.mkdir(exist_ok=True)
-    study = draw(texts, args.groups, np.random.default_rng(0))
+    study = draw(texts, args.groups, np.random.default_rng(0), GENTLE)
     figure_1(study).savefig(args.output / "catr_figure_1.png")
 
     options = {"encoder": args.encoder, "cache_dir": args.cache_dir}
