@@ -3,7 +3,7 @@
 import sys
 import time
 from dataclasses import replace
-from itertools import count, islice, product
+from itertools import count, islice
 
 import numpy as np
 import pandas as pd
@@ -65,11 +65,12 @@ def unread():
     print(pd.DataFrame(rows, columns=columns).groupby("scenario").sum())
 
 
-def fine_tuning(seeds=1):
+def fine_tuning():
     """Held-out R² with the true label, and the share of the unadjusted bias that is left."""
     world = MEANING["food_opinion"]()
-    for seed, fine_tune in product(range(FIRST_SEED, FIRST_SEED + seeds), (False, True)):
-        study, start = draw_from(world, seed), time.perf_counter()
+    study = draw_from(world, FIRST_SEED)
+    for fine_tune in (False, True):
+        start = time.perf_counter()
         estimate = hosts.Analysis(study.frame, ["text"], fine_tune=fine_tune).estimate
         contrast, bias = estimate.contrast, estimate.contrast.unadjusted.value - study.ate
         explained = np.corrcoef(contrast.fit.predictions.from_text, world.mu0)[0, 1] ** 2

@@ -108,10 +108,9 @@ class TextConfounding:
         nats = by_meaning.treatment_evidence - by_wording.treatment_evidence
         advantage = nats / (len(self.treatment) * by_meaning.treatment_share + PRIOR_ROWS)
         faintness = np.interp(by_wording.outcome_share, PLAINLY_SAID, (1, 0))
-        hintedness = expit(nats / CLEAR_NATS) + faintness * np.clip(
-            advantage / FULL_ADVANTAGE, 0, 1
-        )
-        hinted = self._stretched(by_meaning, hintedness if self.likeness.has_words else 1.0)
+        opinion = faintness * np.clip(advantage / FULL_ADVANTAGE, 0, 1)
+        hintedness = expit(nats / CLEAR_NATS) + opinion if self.likeness.has_words else 1.0
+        hinted = self._stretched(by_meaning, hintedness)
         # The user's vectors may hold the confounder itself, and then nothing else fits better.
         if (by_vectors := self._posterior(self.likeness.users_vectors)) is None:
             return hinted

@@ -151,7 +151,7 @@ class Method(BaseEstimator):
         cache_dir = None if self.cache_dir is None else os.fspath(self.cache_dir)
         reading = Reading(encoder.id, self.exclusions(), str(self.device), cache_dir)
         if self.preset:
-            return replace(reading, token_depth=TOKEN_DEPTH)
+            reading = replace(reading, token_depth=TOKEN_DEPTH)
         if self.fine_tune:  # which uses every layer, and sizes its batches by their spans
             return replace(reading, include=included)
         spans = max(MAX_SPANS // n_documents, MIN_SPANS)
