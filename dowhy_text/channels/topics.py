@@ -15,6 +15,7 @@ from dowhy_text.channels.base import Channel
 from dowhy_text.channels.design_matrix import Column, DesignMatrix, Role
 from dowhy_text.inputs.sample import Covariates, Sample
 from dowhy_text.parallel import side_by_side
+from dowhy_text.products import sparse_times
 from dowhy_text.stored import stored
 from dowhy_text.text.corpus import Corpus, per_corpus
 from dowhy_text.text.hidden import HiddenKeys
@@ -130,10 +131,12 @@ class Topics(Channel):
 def _leading_axes(tfidf: Sparse, rank: int) -> Array:
     """A randomised SVD's right vectors, with each decomposition on a small Gram matrix."""
     size = min(rank + 10, *tfidf.shape)
-    span = tfidf @ (np.random.default_rng(0).random((tfidf.shape[1], size), np.float32) - 0.5)
+    by_word = tfidf.T.tocsr()
+    random = np.random.default_rng(0).random((tfidf.shape[1], size), np.float32) - 0.5
+    span = sparse_times(tfidf, random)
     for _ in range(POWER_STEPS):
-        span = tfidf @ (tfidf.T @ span)
-    return _orthonormal(tfidf.T @ _orthonormal(span))[:, :rank]
+        span = sparse_times(tfidf, sparse_times(by_word, span))
+    return _orthonormal(sparse_times(by_word, _orthonormal(span)))[:, :rank]
 
 
 def _orthonormal(matrix: Array) -> Array:
@@ -157,7 +160,8 @@ def topics_of(corpus: Corpus) -> Topics:
     rank = min(N_AXES, max(int(corpus.copies.sum()) // 8, 8), n, len(ids))
     axes = _leading_axes(tfidf, rank)
     vectors = corpus.vectors[ids]
-    meanings = vectors @ principal_axes(tfidf[:2000] @ vectors)[1][:, : min(N_MEANINGS, rank)]
+    main_meanings = principal_axes(sparse_times(tfidf[:2000], vectors))[1]
+    meanings = vectors @ main_meanings[:, : min(N_MEANINGS, rank)]
     topics = replace(
         topics, axes=np.ascontiguousarray(axes), meanings=meanings, fading=FADING[:rank]
     )

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from dowhy_text.arrays import Array, Sparse, presence, tally
+from dowhy_text.arrays import Array, Sparse, distinct, presence, tally
 from dowhy_text.selection.periods import with_best_period
 from dowhy_text.selection.search import Search, members
 from dowhy_text.text.keys import cues_of
@@ -72,7 +72,7 @@ class _Mentions:
     def __init__(self, search: Search, name: str) -> None:
         self.model, self.corpus = search.model, search.candidates.corpus
         ending, documents = search.exceptions.get(name, ""), search.candidates.documents
-        positions = np.unique(self.corpus.occurrences([k + ending for k in search.keys(name)])[0])
+        positions = distinct(self.corpus.occurrences([k + ending for k in search.keys(name)])[0])
         self.positions = positions[np.isin(self.corpus.tokens.documents_at(positions), documents)]
         self.positions = self.positions[:MAX_MENTIONS]
         owners, n = self.corpus.tokens.documents_at(self.positions), len(self.positions)

@@ -8,7 +8,6 @@ linear in the rows.
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,6 +18,7 @@ from scipy import sparse
 
 from dowhy_text.arrays import Array, Sparse
 from dowhy_text.parallel import side_by_side
+from dowhy_text.products import sparse_times
 from dowhy_text.stats.regression import beyond, orthonormal_basis
 from dowhy_text.threads import one_torch_thread
 
@@ -40,22 +40,10 @@ class Spectrum:
 
 def _times_gram(features: Array | Sparse) -> Product:
     """Multiplication by the features' inner products."""
-    if not sparse.issparse(features):
-        return lambda block: features @ (features.T @ block)
-    import torch  # whose sparse products are over twice as fast as scipy's
-
-    with warnings.catch_warnings(action="ignore"):  # it calls them "beta"
-        forward, back = (
-            torch.sparse_csr_tensor(
-                torch.from_numpy(matrix.indptr),
-                torch.from_numpy(matrix.indices),
-                torch.from_numpy(matrix.data),
-                matrix.shape,
-                device="cpu",
-            )
-            for matrix in (sparse.csr_array(features), sparse.csr_array(features.T))
-        )
-    return lambda block: (forward @ (back @ torch.from_numpy(block))).numpy()
+    if not sparse.issparse(features):  # BLAS is quicker with the narrow matrix on the left
+        return lambda block: (block.T @ features @ features.T).T
+    by_feature = sparse.csr_array(features.T)
+    return lambda block: sparse_times(features, sparse_times(by_feature, block))
 
 
 @dataclass(frozen=True)

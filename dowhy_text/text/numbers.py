@@ -16,7 +16,7 @@ from functools import cached_property
 
 import numpy as np
 
-from dowhy_text.arrays import Array
+from dowhy_text.arrays import Array, distinct
 from dowhy_text.text.keys import NUMBER
 from dowhy_text.text.scopes import Scopes, spans
 from dowhy_text.text.tokens import FIRST_WORD, PAUSE, Tokens
@@ -133,7 +133,7 @@ class Numbers:
         ids, reach = self.tokens.ids, self.scopes.rules.label_reach + 1
         if words := [word for word in label.split() if word != NUMBER]:
             around = self.scopes.places(words[0])
-            near = np.unique(spans((around - 1).clip(0), (around + reach + 1).clip(0, len(ids)))[0])
+            near = distinct(spans((around - 1).clip(0), (around + reach + 1).clip(0, len(ids)))[0])
             places = near[self._is_number[ids[near]]]
         else:
             places = self.scopes.where(self._is_number)

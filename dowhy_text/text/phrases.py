@@ -13,17 +13,9 @@ import numpy as np
 from joblib import delayed
 from scipy import sparse
 
-from dowhy_text.arrays import (
-    ENTRIES_AT_ONCE,
-    Array,
-    Sparse,
-    batches,
-    distinct,
-    positions_in,
-    presence,
-    row_range,
-)
+from dowhy_text.arrays import Array, Sparse, distinct, positions_in, presence, row_range
 from dowhy_text.parallel import side_by_side
+from dowhy_text.products import sparse_times
 from dowhy_text.text.phrase_kinds import (
     MAX_WORDS,
     Batch,
@@ -64,13 +56,9 @@ class PhraseIndex:
 
     def totals(self, values: Array, n_phrases: int | None = None) -> Array:
         """For each phrase, or the first few: sums of values over the documents that have it."""
-
-        def of(phrases: slice) -> Array:  # by parts, as scipy copies the entries into wider numbers
-            return row_range(self.by_phrase, phrases) @ values
-
-        parts = batches(np.diff(self.by_phrase.indptr)[:n_phrases], ENTRIES_AT_ONCE)
-        threads = 1 + len(parts) // 4  # which take longer to start than a few parts do
-        return np.concatenate(side_by_side(list(map(delayed(of), parts)), threads))
+        first = row_range(self.by_phrase, slice(0, n_phrases or self.by_phrase.shape[0]))
+        totals = sparse_times(first, values.reshape(len(values), -1))
+        return totals.reshape(-1, *values.shape[1:]).astype(values.dtype, copy=False)
 
     def present(self, phrases: Array | slice = slice(None)) -> sparse.csc_array:
         """Documents x some phrases: ones where they occur."""

@@ -67,5 +67,6 @@ class TransformerEncoder:
         unreadable = np.bincount(owners[~marker], minlength=len(words)) == 0
         unreadable[owners[unknown]] = True
         used, rows = np.unique(pieces[kept], return_inverse=True)
-        table = self._table[used] - self._centre
+        table = self._table[used]
+        table -= self._centre
         return WordVectors(len(words), owners[kept], rows, table), unreadable
