@@ -9,18 +9,19 @@ from dowhy_text.threads import one_torch_thread
 
 
 @one_torch_thread()
-def sparse_times(matrix: Sparse, dense: Array) -> Array:
-    """In single precision. A boolean matrix must store no False."""
+def sparse_times(matrix: Sparse, dense: Array, n_rows: int | None = None) -> Array:
+    """In single precision, for all rows or the first few. A boolean matrix must store no False."""
     import torch
 
-    # Unlike `from_numpy`, this takes the read-only arrays that Ray's workers get.
-    shared = torch.from_dlpack
-    weights = None if matrix.dtype == bool else shared(matrix.data.astype(np.float32, copy=False))
+    starts = matrix.indptr if n_rows is None else matrix.indptr[: n_rows + 1]
+    columns, values = matrix.indices[: starts[-1]], matrix.data[: starts[-1]]
+    shared = torch.from_dlpack  # unlike `from_numpy`, it takes Ray's read-only arrays
+    weights = None if values.dtype == bool else shared(values.astype(np.float32, copy=False))
     # Each row of the product is a weighted sum of rows of `dense`, which torch calls a bag.
     return torch.nn.functional.embedding_bag(
-        shared(matrix.indices),
+        shared(columns),
         shared(np.ascontiguousarray(dense, np.float32)),
-        shared(matrix.indptr),
+        shared(starts),
         mode="sum",
         per_sample_weights=weights,
         include_last_offset=True,

@@ -201,13 +201,15 @@ def _find_quantities(sample: Sample, corpus: Corpus, decimal_mark: str) -> list[
 
     def with_other_names(labels: list[str], pick: str) -> tuple[Quantity, Array]:
         """They join as long as they explain rows that lack it."""
-        quantity = Quantity.of(labels, pick, values := values_of(labels, pick))
-        if worth.size and len(labels) < MAX_LABELS:
+        while True:
+            quantity = Quantity.of(labels, pick, values := values_of(labels, pick))
+            if not worth.size or len(labels) >= MAX_LABELS:
+                return quantity, values
             gains = _widening_gains(quantity, values, raw, residuals) + worth
             other = candidates.labels[gains.argmax()] + "".join(labels[0].partition("|")[1:])
-            if gains.max() >= cost - 2 and other not in labels:
-                return with_other_names([*labels, other], pick)
-        return quantity, values
+            if gains.max() < cost - 2 or other in labels:
+                return quantity, values
+            labels = [*labels, other]
 
     named = map(split_pick, filter(is_number, corpus.reading.include))
     included = [own for own in named if np.isfinite(values_of([own[0]], own[1] or "first")).any()]

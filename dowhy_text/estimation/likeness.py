@@ -7,7 +7,6 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from sklearn.kernel_approximation import RBFSampler
 
 from dowhy_text.arrays import Array, Sparse, unit_rows
@@ -57,31 +56,26 @@ def _blocks(topics: Array, documents: Array) -> list[Array]:
     return _alike(main_topics, np.arange(len(documents)))
 
 
-def _weighted_sample(
-    corpus: Corpus, phrases: Array, n_rows: Array, weight: float, by_count: bool
-) -> Sparse:
+def _weighted_sample(corpus: Corpus, phrases: Array, n_rows: Array, by_count: bool) -> Sparse:
     """TF-IDF of some phrases. Of long documents' it takes a random share, which leaves their
     likeness the same on average."""
     total = corpus.copies.sum()
     share = max(FREE_ENTRIES, ENTRIES_PER_ROW * total) / (n_rows[phrases].sum() + 1)
     kept = phrases[np.random.default_rng(0).random(len(phrases)) < share]
     found = corpus.counts[:, kept] if by_count else corpus.phrases.by_phrase[kept].T.tocsr()
-    features = weighted(found, 1 + np.log(total / n_rows[kept]))
-    features.data *= np.float32(np.sqrt(weight))
-    return features
+    return weighted(found, 1 + np.log(total / n_rows[kept]))
 
 
 @per_corpus
-def _wording(corpus: Corpus) -> Sparse:
-    """Documents x features: words and pairs, and then content words alone."""
+def _wording(corpus: Corpus) -> list[tuple[float, Sparse]]:
+    """Weights, and documents x features: words and pairs, and then content words alone."""
     index = corpus.phrases
     n_rows = index.totals(corpus.copies)
     short = np.flatnonzero(index.is_plain & (index.words[:, 2] == 0) & (n_rows > 1))
-    parts = [
-        _weighted_sample(corpus, short, n_rows, PHRASES, by_count=False),
-        _weighted_sample(corpus, content_words(corpus)[0], n_rows, CONTENT, by_count=True),
+    return [
+        (PHRASES, _weighted_sample(corpus, short, n_rows, by_count=False)),
+        (CONTENT, _weighted_sample(corpus, content_words(corpus)[0], n_rows, by_count=True)),
     ]
-    return sparse.hstack(parts, format="csr")
 
 
 def _gaussian(vectors: Array, gamma: float) -> Array:
@@ -94,7 +88,7 @@ class Likeness:
     """Kernels on some rows."""
 
     topics: Kernel
-    words: Gram  # the fine half of a kernel
+    words: Kernel  # the fine half of a kernel
     meaning: Kernel | None  # if the encoder was run, or the user gave vectors
     unique_share: float  # of the rows: no other has their text
     users_vectors: Kernel | None = None
@@ -111,12 +105,12 @@ class Likeness:
         topics, rows = topics_of(corpus).view(corpus), np.arange(len(documents))
         weight = BROAD / float(topics[documents].var(axis=0).sum() + 1e-9)
         blocks = _blocks(topics, documents)
-        words = Gram(_wording(corpus), documents, blocks)
+        words = [(share, Gram(found, documents, blocks)) for share, found in _wording(corpus)]
 
         meaning: Kernel | None = None
         if (read := vectors if vectors is not None and vectors.size else given) is not None:
             read = unit_rows(read.astype(np.float32))
-            meaning = [(BROAD, Gram(unit_rows(read - read.mean(axis=0)), rows, blocks)), (1, words)]
+            meaning = [(BROAD, Gram(unit_rows(read - read.mean(axis=0)), rows, blocks)), *words]
         return cls(
             topics=[(weight, Gram(topics, documents, blocks))],
             words=words,
@@ -135,7 +129,7 @@ class Likeness:
         linear = [(BROAD, gram(vectors))]
         return cls(
             topics=linear,
-            words=gram(_gaussian(vectors, WIDE_GAMMA)),
+            words=[(1, gram(_gaussian(vectors, WIDE_GAMMA)))],
             meaning=[(BROAD, gram(even)), (1, gram(_gaussian(even, NARROW_GAMMA)))],
             unique_share=float(np.mean(~pd.Index(vectors[:, 0]).duplicated(keep=False))),
             users_vectors=linear,
@@ -143,10 +137,14 @@ class Likeness:
         )
 
     @property
+    def n_blocks(self) -> int:
+        return len(self.topics[0][1].blocks)
+
+    @property
     def mostly_topics(self) -> Kernel:
         """With a fifth for the words."""
-        return [*self.topics, (0.25, self.words)]
+        return [*self.topics, *((weight / 4, gram) for weight, gram in self.words)]
 
     @property
     def wording(self) -> Kernel:
-        return [*self.topics, (1, self.words)]
+        return [*self.topics, *self.words]

@@ -120,7 +120,7 @@ class TextConfounding:
     def slope(self) -> SlopePosterior | None:
         """Of the outcome on the treatment, between identical documents. None if all are alike."""
         needed = ["by_meaning"] if self.likeness.meaning else ["by_mostly_topics", "by_topics"]
-        if len(self.likeness.words.blocks) == 1:  # or else the blocks keep the threads busy
+        if self.likeness.n_blocks == 1:  # or else the blocks keep the threads busy
             side_by_side([delayed(getattr)(self, name) for name in ["by_wording", *needed]])
         if (by_wording := self.by_wording) is None:
             return None

@@ -13,7 +13,7 @@ import numpy as np
 from joblib import delayed
 from scipy import sparse
 
-from dowhy_text.arrays import Array, Sparse, distinct, positions_in, presence, row_range
+from dowhy_text.arrays import Array, Sparse, distinct, positions_in, presence
 from dowhy_text.parallel import side_by_side
 from dowhy_text.products import sparse_times
 from dowhy_text.text.phrase_kinds import (
@@ -56,8 +56,7 @@ class PhraseIndex:
 
     def totals(self, values: Array, n_phrases: int | None = None) -> Array:
         """For each phrase, or the first few: sums of values over the documents that have it."""
-        first = row_range(self.by_phrase, slice(0, n_phrases or self.by_phrase.shape[0]))
-        totals = sparse_times(first, values.reshape(len(values), -1))
+        totals = sparse_times(self.by_phrase, values.reshape(len(values), -1), n_phrases)
         return totals.reshape(-1, *values.shape[1:]).astype(values.dtype, copy=False)
 
     def present(self, phrases: Array | slice = slice(None)) -> sparse.csc_array:

@@ -22,7 +22,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from dowhy_text.arrays import Array, Sparse, distinct, positions_in, presence, tally
+from dowhy_text.arrays import Array, Sparse, positions_in, presence, tally
 from dowhy_text.text.rules import TextRules
 from dowhy_text.text.timeline import PERIODS, Timeline
 from dowhy_text.text.tokens import (
@@ -110,32 +110,45 @@ class Scopes:
         earlier = np.searchsorted(self.column_breaks, firsts)
         return np.searchsorted(self.column_breaks, positions, "right") - earlier + 1
 
+    @property
+    def _ends_sentence(self) -> Array:
+        """By id."""
+        return self._marked(STOP, NEXT_COLUMN, *self.rules.contrasts)
+
     @cached_property
     def _sentence_ends(self) -> Array:
-        return self.where(self._marked(STOP, NEXT_COLUMN, *self.rules.contrasts))
+        return self.where(self._ends_sentence)
 
     @cached_property
     def _line_ends(self) -> Array:
-        return distinct(self._sentence_ends, self.tokens.line_starts - 1)
+        """Those within a sentence."""
+        ends = self.tokens.line_starts - 1
+        return ends[~self._ends_sentence[self.tokens.ids[ends]]]
 
     @cached_property
-    def _clause_ends(self) -> Array:
-        return distinct(self._line_ends, self.where(self._marked(PAUSE)))
+    def _pauses(self) -> Array:
+        return self.where(self._marked(PAUSE))
 
     @property
     def has_lines(self) -> bool:
-        """Whether any line ends within a sentence."""
-        return len(self._line_ends) > len(self._sentence_ends)
+        return len(self._line_ends) > 0
 
     def window(self, positions: Array, kind: str) -> tuple[Array, Array]:
         """The half-open range in which a cue must lie, for each position."""
         side, shared = BESIDE[kind]
-        ends = getattr(self, f"_{shared}_ends")
-        reach = NEAR if shared == "clause" else self.rules.scope_reach
-        at = np.searchsorted(ends, positions)
-        if side > 0:
-            return positions + 1, np.minimum(ends[at], positions + reach) + 1
-        return np.maximum(np.where(at > 0, ends[at - 1] + 1, 0), positions - reach), positions
+        stops = [self._sentence_ends]  # kept apart, as their unions would take a byte a word
+        if shared != "sentence":
+            stops.append(self._line_ends)
+        if shared == "clause":
+            stops.append(self._pauses)
+        edge = positions + side * (NEAR if shared == "clause" else self.rules.scope_reach)
+        for ends in filter(len, stops):
+            at = np.searchsorted(ends, positions)
+            if side > 0:
+                edge = np.where(at < len(ends), np.minimum(edge, ends.take(at, mode="clip")), edge)
+            else:
+                edge = np.maximum(edge, np.where(at > 0, ends[at - 1] + 1, 0))
+        return (positions + 1, edge + 1) if side > 0 else (edge, positions)
 
     @cached_property
     def sections(self) -> tuple[Array, Array]:
