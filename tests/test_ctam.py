@@ -2,12 +2,16 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
 from scipy.spatial.distance import cdist
 from scipy.special import expit
 from sklearn.linear_model import LinearRegression
 from sklearn.metrics import adjusted_mutual_info_score
 
 from dowhy_text.methods.ctam_network import MARGIN, WIDTH, group_distance
+from dowhy_text.stats.balance import mutual_information
 from dowhy_text.text.tokens import words_of
 from tests.helpers import assert_near, estimate, three_arms
 
@@ -111,3 +115,13 @@ def test_paper_preset_on_a_glove_file(frame, study, tmp_path):
     ]
     (path := tmp_path / "glove.txt").write_text("\n".join(lines))
     assert_near(estimate(frame, "ctam", preset="paper", encoder=path), study.ate)
+
+
+@given(st.integers(0, 1000), st.integers(6, 3000), st.integers(2, 4))
+def test_adjusted_mutual_information_is_scikit_learns(seed, n, n_arms):
+    rng = np.random.default_rng(seed)
+    arms = np.r_[0, 0, 1, rng.integers(n_arms, size=n - 3)]
+    words = rng.random((n, 4)) < np.array([0, 0.02, 0.2, 0.6]) * (1 + arms[:, None] / 2)
+    expected = [adjusted_mutual_info_score(word, arms) for word in words.T]
+    found = mutual_information(sparse.csr_array(words, dtype=np.float32), arms)
+    np.testing.assert_allclose(found, expected, atol=1e-8)

@@ -2,6 +2,7 @@
 
 import unicodedata
 from functools import cache
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -78,8 +79,11 @@ FORMS = {
 }
 
 
-@pytest.mark.parametrize("host", ["catr", "ctam", "econml"])
-@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize(
+    ("form", "host"),
+    # CTAM reads its input with CATR's code. Only its matches have labels of their own.
+    [*product(FORMS, ["catr", "econml"]), *product(["labelled t", "multi-index"], ["ctam"])],
+)
 def test_same_answer(host, form):
     frame = FORMS[form](clean())
     original = frame.copy()

@@ -117,8 +117,8 @@ def cluster():
 
 
 def test_ray_through_joblib(cluster):
-    frame, options = topical(400), {"contextual": True}
-    with joblib.parallel_config("ray"):
+    frame, options = topical(400), {"contextual": False, "n_repeats": 1}
+    with joblib.parallel_config("ray"):  # which starts new workers for every batch of tasks
         remote = estimate(frame, n_folds=2, n_jobs=2, **options)
     local = estimate(frame, n_folds=2, **options)
     np.testing.assert_allclose(remote.cate_estimates, local.cate_estimates, rtol=1e-6)

@@ -95,16 +95,20 @@ def test_bad_requests(catr):
 
 
 @pytest.mark.parametrize(
-    ("name", "options", "removes_effect"),
+    ("analysis", "name", "options", "removes_effect"),
     [
-        ("placebo_treatment_refuter", {}, True),
-        ("placebo_treatment_refuter", {"placebo_type": "permute"}, True),
-        ("dummy_outcome_refuter", {}, True),
-        ("random_common_cause", {}, False),
-        ("data_subset_refuter", {}, False),
-        ("bootstrap_refuter", {}, False),
-        ("add_unobserved_common_cause", STRENGTHS, False),
+        ("catr", "placebo_treatment_refuter", {}, True),
+        ("catr", "placebo_treatment_refuter", {"placebo_type": "permute"}, True),
+        ("catr", "dummy_outcome_refuter", {}, True),
+        ("catr", "random_common_cause", {}, False),
+        ("catr", "data_subset_refuter", {}, False),
+        ("catr", "bootstrap_refuter", {}, False),
+        ("catr", "add_unobserved_common_cause", STRENGTHS, False),
+        # CTAM refits through the same code, but copies of a row could match each other.
+        ("ctam", "placebo_treatment_refuter", {}, True),
+        ("ctam", "bootstrap_refuter", {}, False),
     ],
+    indirect=["analysis"],
 )
 def test_dowhys_refuters_work_without_reading_the_text_again(
     analysis, study, monkeypatch, name, options, removes_effect

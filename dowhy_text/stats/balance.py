@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import numpy as np
-from sklearn.metrics import adjusted_mutual_info_score
+from scipy.special import entr, rel_entr
+from scipy.stats import hypergeom
 
 from dowhy_text.arrays import Array, Sparse
 from dowhy_text.stats.scores import Inference, effective_size, standard_error, weighted_mean
@@ -52,6 +53,23 @@ def chance_of_difference(values: Array, weights: Array, clusters: Array | None) 
 
 
 def mutual_information(present: Sparse, arms: Array) -> Array:
-    """Each column's adjusted mutual information with the arm."""
-    columns = present.T.toarray().astype(int)
-    return np.array([adjusted_mutual_info_score(column, arms) for column in columns])
+    """Each 0/1 column's adjusted mutual information with the arm (Vinh et al., 2010).
+
+    Scikit-learn's takes a tenth of a second for one column of a large study.
+    """
+    n, indicators = len(arms), 1.0 * (arms[:, None] == np.unique(arms))
+    in_arms, arm_sizes = present.T @ indicators, indicators.sum(axis=0)
+    counts = in_arms.sum(axis=1, keepdims=True)
+
+    def information(in_arm: Array) -> Array:
+        by_chance = counts * arm_sizes / n
+        return (
+            rel_entr(in_arm, by_chance) + rel_entr(arm_sizes - in_arm, arm_sizes - by_chance)
+        ) / n
+
+    most = int(2 * np.sqrt(n)) + 10  # over eight SDs of what chance puts in an arm
+    possible = np.rint(counts * arm_sizes / n) + np.arange(-most, most + 1)[:, None, None]
+    chances = np.exp(hypergeom.logpmf(possible, n, counts, arm_sizes))
+    expected = (chances * np.where(chances > 0, information(possible), 0)).sum(axis=(0, 2))
+    entropy = entr(np.hstack([counts, n - counts]) / n).sum(axis=1) + entr(arm_sizes / n).sum()
+    return (information(in_arms).sum(axis=1) - expected) / (entropy / 2 - expected)

@@ -25,10 +25,10 @@ from dowhy_text.parallel import each_result, run_tasks
 from dowhy_text.text.hidden_states import fastest_precision, half_states, hidden_states
 from dowhy_text.text.rules import Reading
 from dowhy_text.text.scopes import spans
-from dowhy_text.text.state_cache import StateCache
+from dowhy_text.text.state_cache import cached_states
 from dowhy_text.text.states import WordPieces, transformer_of
 from dowhy_text.text.tokens import FIRST_WORD, PAUSE, Tokens
-from dowhy_text.threads import one_torch_thread
+from dowhy_text.threads import one_torch_thread, release_memory
 
 # Saved gates were trained on spans and windows of these sizes, in pieces, so they are part of the
 # file format. A document of several windows has spans twice as long, which halves their memory.
@@ -36,6 +36,7 @@ SPAN, WINDOW = 6, 126
 PIECES_PER_TASK = {"cpu": 6_000, "cuda": 500_000}
 TRIAL_TASKS, TASKS_BEFORE_A_FORECAST = 4, 100
 WORTH_A_FORECAST = 90  # seconds
+TASKS_BETWEEN_RELEASES = 32  # batches of many shapes leave holes in the heap, which add up
 
 Window = tuple[Array, Array]  # its pieces, and the sizes of its spans
 
@@ -64,20 +65,16 @@ def pooled(network: Any, reading: Reading, windows: Sequence[Window], device: An
 
 
 def _encode(reading: Reading, windows: Sequence[Window]) -> list[Array]:
-    """Each window's span states: from the cache folder where there is one."""
-    keys = [np.r_[pieces, -round(1 / reading.depth), sizes] for pieces, sizes in windows]
-    cache = reading.cache_dir and StateCache(reading.cache_dir, str(reading.encoder.digest))
-    found = [cache.read(key) if cache else None for key in keys]
-    if missing := [w for w, part in enumerate(found) if part is None]:
-        states = pooled(
-            None, reading, [windows[w] for w in missing], resolve_device(reading.device)
-        )
-        parts = half_states(states, reading).cpu().split([len(windows[w][1]) for w in missing])
-        for w, part in zip(missing, parts, strict=True):
-            found[w] = part
-            if cache:
-                cache.write(keys[w], part.clone())
-    return [part.numpy() for part in found if part is not None]
+    """Each window's span states."""
+
+    def key_of(window: Window) -> Array:
+        return np.r_[window[0], -round(1 / reading.depth), window[1]]
+
+    def encode(some: Sequence[Window]) -> Sequence[Tensor]:
+        states = pooled(None, reading, some, resolve_device(reading.device))
+        return half_states(states, reading).cpu().split([len(sizes) for _, sizes in some])
+
+    return [states.numpy() for states in cached_states(reading, windows, key_of, encode)]
 
 
 def _readable(tokens: Tokens, gone: Array) -> Array:
@@ -189,8 +186,10 @@ class Spans:
         results = each_result(
             list(map(task, tasks)), n_jobs, "Reading" if progress else None, threads
         )
-        for result, numbers in zip(results, tasks, strict=True):
+        for done, (result, numbers) in enumerate(zip(results, tasks, strict=True), 1):
             states[positions_in(firsts[numbers], counts[numbers])] = np.concatenate(result)
+            if done % TASKS_BETWEEN_RELEASES == 0:
+                release_memory()
         for part in batches(counts, SPANS_AT_ONCE):  # repeated windows take their original's states
             own, original = (
                 positions_in(at, counts[part]) for at in (firsts[part], firsts[originals[part]])

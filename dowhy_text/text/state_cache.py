@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from safetensors import SafetensorError
@@ -11,6 +12,7 @@ from torch import Tensor
 
 from dowhy_text.arrays import Array
 from dowhy_text.files import write_atomically
+from dowhy_text.text.rules import Reading
 
 
 class StateCache:
@@ -42,4 +44,23 @@ class StateCache:
     def write(self, pieces: Array, states: Tensor) -> None:
         path = self._paths(pieces)[0]
         path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, save({"states": states.cpu()}))
+        write_atomically(path, save({"states": states.cpu().clone()}))
+
+
+def cached_states[Item](
+    reading: Reading,
+    items: Sequence[Item],
+    key_of: Callable[[Item], Array],
+    encode: Callable[[Sequence[Item]], Sequence[Tensor]],
+) -> Sequence[Tensor]:
+    """Each item's states: from the cache folder, if it has them, and otherwise from `encode`."""
+    if reading.cache_dir is None:
+        return encode(items)
+    cache = StateCache(reading.cache_dir, str(reading.encoder.digest))
+    keys = list(map(key_of, items))
+    found = {at: states for at, key in enumerate(keys) if (states := cache.read(key)) is not None}
+    if missing := [at for at in range(len(items)) if at not in found]:
+        for at, states in zip(missing, encode([items[at] for at in missing]), strict=True):
+            cache.write(keys[at], states)
+            found[at] = states
+    return [found[at] for at in range(len(items))]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from dowhy_text.text.hidden_states import half_states, hidden_states
 from dowhy_text.text.pieces import CLOSING_MARKS
 from dowhy_text.text.rules import UNSPACED_SCRIPTS, Reading
 from dowhy_text.text.scopes import spans
-from dowhy_text.text.state_cache import StateCache
+from dowhy_text.text.state_cache import cached_states
 from dowhy_text.text.tokens import FIRST_WORD
 from dowhy_text.text.transformer import TransformerEncoder
 
@@ -65,20 +66,14 @@ def _run_encoder(reading: Reading, documents: Sequence[Array]) -> list[Tensor]:
 
 
 def _encode(reading: Reading, documents: Sequence[Array]) -> list[Tensor]:
-    """States from the cache folder where there is one, and from the encoder otherwise."""
-    if reading.cache_dir is None:
-        return _run_encoder(reading, documents)
     device = resolve_device(reading.device)
-    cache = StateCache(reading.cache_dir, str(reading.encoder.digest))
     depth = [-round(1 / reading.token_depth)] if reading.token_depth < 1 else []
-    keys = [np.r_[pieces, depth].astype(pieces.dtype) for pieces in documents]
-    cached = list(map(cache.read, keys))
-    missing = [number for number, states in enumerate(cached) if states is None]
-    fresh = _run_encoder(reading, [documents[number] for number in missing])
-    for number, states in zip(missing, fresh, strict=True):
-        cache.write(keys[number], states)
-    remaining = iter(fresh)
-    return [next(remaining) if states is None else states.to(device) for states in cached]
+
+    def key_of(pieces: Array) -> Array:
+        return np.r_[pieces, depth].astype(pieces.dtype)
+
+    found = cached_states(reading, documents, key_of, partial(_run_encoder, reading))
+    return [states.to(device) for states in found]
 
 
 def _encode_ahead(reading: Reading, documents: Sequence[Array], keep: bool) -> list[Tensor]:
