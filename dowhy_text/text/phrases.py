@@ -30,6 +30,7 @@ from dowhy_text.text.phrase_kinds import (
 from dowhy_text.text.scopes import Scopes, spans
 from dowhy_text.text.timeline import is_period
 from dowhy_text.text.tokens import FIRST_WORD, PAUSE
+from dowhy_text.threads import release_memory
 
 MAX_HEADINGS, HEADING_SHARE = 11, 0.2  # a section is a part if this share of the documents have it
 PART_BUDGET = (300_000, 0.2)  # as those of the kinds of phrase
@@ -198,6 +199,7 @@ def _gathered(listings: list[Sparse], sets: list[Array], n_documents: int) -> Sp
         sizes = np.diff((listing := listings.pop(0)).indptr)
         indices[positions_in(filled, sizes)] = documents.take(listing.indices)
         filled += sizes
+    release_memory()  # the listings were made in other threads
     parts = np.ones(len(indices), bool), indices, starts
     return sparse.csr_array(parts, (len(filled), n_documents))
 

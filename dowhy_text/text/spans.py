@@ -36,7 +36,7 @@ SPAN, WINDOW = 6, 126
 PIECES_PER_TASK = {"cpu": 6_000, "cuda": 500_000}
 TRIAL_TASKS, TASKS_BEFORE_A_FORECAST = 4, 100
 WORTH_A_FORECAST = 90  # seconds
-TASKS_BETWEEN_RELEASES = 32  # batches of many shapes leave holes in the heap, which add up
+TASKS_BETWEEN_RELEASES = 16  # batches of many shapes leave holes in the heap, which add up
 
 Window = tuple[Array, Array]  # its pieces, and the sizes of its spans
 
