@@ -25,7 +25,7 @@ def tally(rows: Array, columns: Array, shape: tuple[int, int]) -> Sparse:
 
 
 def distinct(*positions: Array) -> Array:
-    """The sorted union of some runs that are each sorted: many times as fast as numpy's."""
+    """The sorted union. Where each array is already in order, numpy's is many times slower."""
     joined = np.concatenate(positions)
     joined.sort(kind="stable")
     return np.delete(joined, np.flatnonzero(joined[1:] == joined[:-1]))

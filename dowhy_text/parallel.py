@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
+import time
 import warnings
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Sequence
@@ -19,6 +20,7 @@ from dowhy_text.threads import allowed_threads, one_blas_thread, one_torch_threa
 
 QUIET_SECONDS = 3  # shorter work shows no bar
 MAX_THREADS = 5  # more would mostly wait for Python's lock
+HEAVY_SECONDS = 1  # shorter work frees too little memory to be worth handing back
 WAKING_SECONDS = 0.2  # on Windows, Ctrl-C does not end a wait
 
 _this_thread = threading.local()
@@ -60,7 +62,7 @@ def _in_threads(tasks: Sequence[Any], threads: int) -> Generator[Any]:
         return
     # Libraries change the warning filters and change them back, which threads can muddle.
     with one_blas_thread(), one_torch_thread(), warnings.catch_warnings():
-        abandoned = threading.Event()
+        abandoned, started = threading.Event(), time.perf_counter()
         pool = ThreadPoolExecutor(threads, initializer=_start_thread, initargs=(abandoned,))
         try:
             futures = deque(pool.submit(_call, task) for task in tasks)
@@ -69,7 +71,8 @@ def _in_threads(tasks: Sequence[Any], threads: int) -> Generator[Any]:
         finally:  # after Ctrl-C or an error, some are still running
             abandoned.set()
             pool.shutdown(cancel_futures=True)
-            release_memory()
+            if time.perf_counter() - started > HEAVY_SECONDS:
+                release_memory()
 
 
 def side_by_side(tasks: Sequence[Any], threads: int = MAX_THREADS) -> list[Any]:

@@ -8,6 +8,7 @@ import statsmodels.api as sm
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import sparse
 from scipy.spatial.distance import pdist, squareform
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
@@ -16,6 +17,7 @@ from dowhy_text.estimation.folds import assign_folds
 from dowhy_text.inputs.treatment import Arms
 from dowhy_text.neural import objective
 from dowhy_text.neural.adam import Adam, Group
+from dowhy_text.products import sparse_times
 from dowhy_text.stats import hsic, scores
 from dowhy_text.stats.regression import fit_regression
 from tests.helpers import estimate, without
@@ -159,3 +161,12 @@ def test_adam_takes_the_steps_of_torchs_own(seed, decay):
         torch.nn.utils.clip_grad_norm_(theirs, 2.0)
         reference.step()
     torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=1e-4)
+
+
+@given(seeds, st.sampled_from([bool, np.uint8, np.float64]), st.integers(1, 30))
+def test_sparse_products_agree_with_dense_ones(seed, dtype, n_rows):
+    rng = np.random.default_rng(seed)
+    counts, dense = rng.poisson(0.1, (30, 12)).astype(dtype), rng.normal(size=(3, 12)).T
+    matrix = sparse.csr_array(counts)  # with some empty rows
+    assert sparse_times(matrix, dense) == pytest.approx(counts @ dense, abs=1e-5)
+    assert sparse_times(matrix, dense, n_rows) == pytest.approx(counts[:n_rows] @ dense, abs=1e-5)

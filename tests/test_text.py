@@ -12,8 +12,11 @@ from dowhy_text.text.encoders import DEFAULT_ENCODER, EncoderId, load_encoder
 from dowhy_text.text.exclusion import exclusions_of
 from dowhy_text.text.keys import key_of_label
 from dowhy_text.text.rules import RULES, Reading
+from dowhy_text.text.scopes import BESIDE, NEAR
 from dowhy_text.text.tokens import (
     FIRST_WORD,
+    PAUSE,
+    STOP,
     plain_form,
     readable,
     token_pattern,
@@ -118,3 +121,26 @@ def test_glove_file(tmp_path):
     vectors, unknown = load_encoder(EncoderId(str(path))).word_vectors(["cough", "rash", "fievre"])
     np.testing.assert_allclose(vectors[:], [[0, 1], [0, 0], [0.6, 0.8]])
     assert unknown.tolist() == [False, True, False]
+
+
+@given(
+    st.lists(st.sampled_from(["aa ", "bb ", "cc, ", "dd. ", "ee\n"]), min_size=1, max_size=60),
+    st.sampled_from(list(BESIDE)),
+)
+def test_a_cues_window_agrees_with_a_walk_from_the_word(parts, kind):
+    corpus, _ = read_words(["".join(parts)])
+    (side, shared), ids = BESIDE[kind], corpus.ids
+    ends = set(np.flatnonzero(ids == STOP))  # a token that ends a stretch belongs to it
+    if shared != "sentence":
+        ends |= set(corpus.tokens.line_starts - 1)
+    if shared == "clause":
+        ends |= set(np.flatnonzero(ids == PAUSE))
+    reach = NEAR if shared == "clause" else RULES.scope_reach
+    words = np.flatnonzero(ids >= FIRST_WORD)
+    for word, start, end in zip(words, *corpus.scopes.window(words, kind), strict=True):
+        walked = []
+        for place in word + side * np.arange(1, reach + 1):
+            if place < 0 or min(place, place - side) in ends:
+                break
+            walked.append(place)
+        assert list(range(start, end)) == sorted(walked)

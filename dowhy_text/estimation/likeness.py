@@ -12,7 +12,7 @@ from sklearn.kernel_approximation import RBFSampler
 from dowhy_text.arrays import Array, Sparse, unit_rows
 from dowhy_text.channels.topics import principal_axes, topics_of
 from dowhy_text.inputs.sample import Covariates, Sample
-from dowhy_text.stats.spectrum import Gram, Kernel
+from dowhy_text.stats.spectrum import Gram, Kernel, blocks_of
 from dowhy_text.text.corpus import Corpus, per_corpus
 from dowhy_text.text.tfidf import content_words, weighted
 
@@ -138,7 +138,7 @@ class Likeness:
 
     @property
     def n_blocks(self) -> int:
-        return len(self.topics[0][1].blocks)
+        return len(blocks_of(self.topics))
 
     @property
     def mostly_topics(self) -> Kernel:

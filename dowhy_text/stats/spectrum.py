@@ -59,6 +59,12 @@ class Gram:
         return [_times_gram(self.features[self.documents[rows]]) for rows in self.blocks]
 
 
+def blocks_of(kernel: Kernel) -> Sequence[Array]:
+    """The blocks of rows, which all of a kernel's parts share."""
+    _, gram = kernel[0]
+    return gram.blocks
+
+
 class _Lanczos:
     """The iteration for one block of rows."""
 
@@ -120,7 +126,7 @@ def spectra_of(kernel: Kernel, fixed: Array, columns: Array) -> Iterator[Spectru
 
     There are none if the kernel tells no rows apart.
     """
-    blocks = kernel[0][1].blocks
+    blocks = blocks_of(kernel)
     iterations = [
         _Lanczos(
             [(weight, gram.products[k]) for weight, gram in kernel], fixed[rows], columns[rows]

@@ -17,7 +17,7 @@ from dowhy_text.text.rules import Reading
 from dowhy_text.text.transformer import TransformerEncoder
 from dowhy_text.threads import default_torch_modes
 
-TOKENS_PER_BATCH = {"cpu": 2048, "cuda": 65536}
+TOKENS_PER_BATCH = {"cpu": 1024, "cuda": 65536}  # more would leave a processor's cache
 
 
 def _forward(
