@@ -75,9 +75,9 @@ def _in_threads(tasks: Sequence[Any], threads: int) -> Generator[Any]:
                 release_memory()
 
 
-def side_by_side(tasks: Sequence[Any], threads: int = MAX_THREADS) -> list[Any]:
-    """Run `joblib.delayed` tasks in this process, up to `threads` at a time."""
-    return list(_in_threads(tasks, threads))
+def side_by_side(tasks: Sequence[Any]) -> list[Any]:
+    """Run `joblib.delayed` tasks in threads of this process."""
+    return list(_in_threads(tasks, MAX_THREADS))
 
 
 def each_result(

@@ -28,3 +28,4 @@ CHANNELS: list[type[Channel]] = [
     Meaning,
     Embeddings,
 ]
+SELECTED_FROM_TEXT = ("phrases", "included", "numbers")  # the channels whose columns can be named

@@ -15,6 +15,7 @@ import numpy as np
 
 from dowhy_text.arrays import Array
 from dowhy_text.channels.base import Finding
+from dowhy_text.channels.offered import SELECTED_FROM_TEXT
 from dowhy_text.designs.base import StudyDesign
 from dowhy_text.estimation.contrast import Contrast
 from dowhy_text.estimation.crossfit import Repeat
@@ -26,7 +27,6 @@ from dowhy_text.results.phrase_tables import MIN_DOCUMENTS, describe
 from dowhy_text.results.rationale import CONSISTENT
 
 N_PHRASES = 8
-SELECTED = ("phrases", "included", "numbers")
 CLEAR_Z = 2.0  # a phrase's importance, times the root of the rows, is about its z-score
 
 
@@ -119,7 +119,9 @@ class IncompleteDesign(StudyDesign):
         folds = Counter[str]()
         for _, completion in completions(fit.repeats):
             clear = (f for f in completion.findings if f.importance > least)
-            folds.update(list(dict.fromkeys(f.key for f in clear if f.channel in SELECTED)))
+            folds.update(
+                list(dict.fromkeys(f.key for f in clear if f.channel in SELECTED_FROM_TEXT))
+            )
         keys = [key for key, n in folds.most_common() if n >= CONSISTENT * len(fit.trained)]
         table = describe(fit.study, contrast.pair, keys)
         phrases = ", ".join(table.phrase[table.documents >= MIN_DOCUMENTS].head(N_PHRASES))

@@ -32,8 +32,10 @@ class Bootstrap:
         fit, estimand = self._contrast.fit, self._contrast.estimand
         sample = fit.study.sample.take(rows)
         sample = replace(sample, units=np.unique(sample.units, return_inverse=True)[1])
-        study, n_folds = replace(fit.study, sample=sample), len(fit.repeats[0].trained)
-        refit = cross_fit(study, fit.method, n_folds, 1, self._n_jobs, progress=False)
+        study = replace(fit.study, sample=sample)
+        if study.groups is not None:
+            study = replace(study, groups=np.unique_inverse(study.groups[rows]).inverse_indices)
+        refit = cross_fit(study, fit.method, fit.n_folds, 1, self._n_jobs, progress=False)
         estimand = replace(estimand, membership=estimand.membership[rows])
         return replace(self._contrast, fit=refit, estimand=estimand).score.value
 

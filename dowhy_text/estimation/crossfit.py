@@ -67,6 +67,7 @@ class CrossFit:
     study: Study
     method: Method
     repeats: list[Repeat]
+    progress: bool = True  # whether further work on it may show bars
 
     def __deepcopy__(self, memo: dict[int, Any]) -> CrossFit:
         return self
@@ -74,6 +75,15 @@ class CrossFit:
     @property
     def trained(self) -> list[Trained]:
         return [fold for repeat in self.repeats for fold in repeat.trained]
+
+    @property
+    def n_folds(self) -> int:
+        return len(self.repeats[0].trained)
+
+    @property
+    def learners(self) -> list[str]:
+        """The names of those that any fold uses."""
+        return list(dict.fromkeys(name for fold in self.trained for name in fold.choices.learners))
 
     @property
     def models(self) -> list[FoldModel]:
@@ -202,8 +212,8 @@ def _repeats_needed(sample: Sample, first: Repeat) -> int:
 def cross_fit(
     study: Study,
     method: Method,
-    n_folds: int = 5,
-    n_repeats: int | Literal["auto"] = "auto",
+    n_folds: int,
+    n_repeats: int | Literal["auto"],
     n_jobs: int | None = None,
     progress: bool = True,
 ) -> CrossFit:
@@ -222,4 +232,5 @@ def cross_fit(
     repeats = fit_splits(method, study, splits, n_jobs, progress)
     if n_repeats == "auto" and (more := range(1, _repeats_needed(sample, repeats[0]))):
         repeats += fit_splits(method, study, draw_splits(more), n_jobs, progress)
-    return CrossFit(replace(study, sample=study.design.completed(sample, repeats)), method, repeats)
+    completed = replace(study, sample=study.design.completed(sample, repeats))
+    return CrossFit(completed, method, repeats, progress)

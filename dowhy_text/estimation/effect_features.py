@@ -111,7 +111,9 @@ class EffectFeatures:
         """
         n_features, held_out = text[0].shape[1] + text[1].shape[1], np.zeros(targets.shape)
         directions, targets = np.zeros((n_features, targets.shape[1])), targets - targets.mean(0)
-        for at, target in enumerate(targets.T if text[0].size else ()):
+        if not text[0].size:
+            return replace(self, directions=directions), held_out
+        for at, target in enumerate(targets.T):
             penalty = _best_penalty(text[0], target)
             for fold in range(folds.max() + 1):
                 inside, outside = ((text[0][r], text[1][r]) for r in (folds != fold, folds == fold))

@@ -33,7 +33,7 @@ class Violation:
         """`never_treated` says that the cause is a kind of patient, whom no exclusion cures."""
         return self.cure or f"{'To mend that,' if never_treated else EXCLUDE} {RESTRICT}"
 
-    def message(self, never_treated: bool = False) -> str:
+    def message(self, never_treated: bool) -> str:
         return f"The effect is not identified, because {self.reason}. {self.advice(never_treated)}."
 
 

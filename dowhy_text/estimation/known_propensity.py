@@ -17,7 +17,6 @@ def check_known_propensity(fit: CrossFit) -> None:
     if (known := sample.known.propensity) is None:
         return
     prognosis = fit.predictions.outcome.mean(axis=1)
-    limit = norm.isf(CHANCE / (8 * sample.n_arms))
     for arm, (treated, chance) in enumerate(zip(sample.indicators.T, known.T, strict=True)):
         learned = fit.repeats[0].learned_propensity[:, arm]
         counts = f"{treated.sum():,.0f} rows, where {chance.sum():,.0f} were to be expected"
@@ -30,6 +29,7 @@ def check_known_propensity(fit: CrossFit) -> None:
             (learned - learned.mean(), "the confounders predict who is in that arm"),
             (prognosis - prognosis.mean(), "its rows differ in their expected outcome"),
         ]
+        limit = norm.isf(CHANCE / (2 * len(signs) * sample.n_arms))  # two-sided, by Bonferroni
         for pattern, sign in signs:
             scores = sample.weights * (treated - chance) * pattern
             by_chance = np.sqrt((sample.weights * pattern) ** 2 @ (chance * (1 - chance)))

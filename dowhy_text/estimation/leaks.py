@@ -27,7 +27,6 @@ SAME_NUMBER = 0.8  # the share of a quantity's values that equal the outcome, if
 class Leak:
     keys: list[str]  # commonest first
     value: str  # that they give away
-    documents: int
     purity: float
     fatal: bool
 
@@ -69,7 +68,7 @@ def concept_leak(sample: Sample, keys: list[str], inside: Array, value: str) -> 
         return None
     ordered = [keys[j] for j in chosen[np.argsort(-sizes[chosen], kind="stable")]]
     fatal = bool(odds > FATAL_ODDS and share > FATAL_SHARE)
-    return Leak(ordered, value, int(said.sum()), float(inside[said].mean()), fatal)
+    return Leak(ordered, value, float(inside[said].mean()), fatal)
 
 
 def _number_leak(sample: Sample, key: str) -> Leak | None:
@@ -80,9 +79,7 @@ def _number_leak(sample: Sample, key: str) -> Leak | None:
     same = np.abs(values - sample.y)[given] <= 0.05 * sample.y.std()
     if given.mean() < SUSPECT_SHARE or same.mean() < SAME_NUMBER:
         return None
-    return Leak(
-        [key], "itself", int(given.sum()), float(same.mean()), bool(given.mean() > FATAL_SHARE)
-    )
+    return Leak([key], "itself", float(same.mean()), bool(given.mean() > FATAL_SHARE))
 
 
 def outcome_leaks(sample: Sample, choices: list[Choices]) -> list[Leak]:

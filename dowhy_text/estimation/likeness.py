@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from functools import partial
 
@@ -31,11 +32,11 @@ WIDE_GAMMA, NARROW_GAMMA, GAUSSIAN_FEATURES = 1.0, 2.0, 2048
 
 def independent_rows(sample: Sample, most: int = MAX_ROWS) -> Array:
     """Rows of which no two are one case. Copies would look like likeness, and leave no noise."""
-    large = np.bincount(sample.units)[sample.units] > MAX_REPEATED
+    in_cluster = np.bincount(sample.units)[sample.units] > MAX_REPEATED
     facts = {
         "unit": sample.units,
-        "text": large * sample.covariates.documents,
-        "y": large * sample.y,
+        "text": np.where(in_cluster, sample.covariates.documents, 0),
+        "y": np.where(in_cluster, sample.y, 0),
     }
     rows = np.flatnonzero(~pd.DataFrame(facts).duplicated().to_numpy() & (sample.weights > 0))
     return np.sort(np.random.default_rng(0).permutation(rows)[:most])
@@ -43,7 +44,7 @@ def independent_rows(sample: Sample, most: int = MAX_ROWS) -> Array:
 
 def _alike(vectors: Array, rows: Array) -> list[Array]:
     """Blocks of rows, cut across their main axis so that like documents stay together."""
-    if (count := -(-len(rows) // BLOCK_ROWS)) == 1:
+    if (count := math.ceil(len(rows) / BLOCK_ROWS)) == 1:
         return [rows]
     position = vectors[rows] @ principal_axes(vectors[rows])[1][:, 0]
     parts = np.split(rows[np.argsort(position, kind="stable")], [len(rows) * (count // 2) // count])

@@ -34,8 +34,16 @@ class Predictions:
     def plain(cls, propensity: Array, outcome: Array, **contributions: Array) -> Predictions:
         nothing = dict.fromkeys(SOURCES, np.zeros(len(outcome)))
         none = np.zeros((len(outcome), 0))
-        rest = nothing | contributions, none, 0 * propensity[:, 1:], none, none
-        return cls(propensity, outcome, np.zeros_like(outcome), *rest)
+        return cls(
+            propensity,
+            outcome,
+            correction=np.zeros_like(outcome),
+            contributions=nothing | contributions,
+            representation=none,
+            instruments=np.zeros_like(propensity[:, 1:]),
+            explicit=none,
+            vectors=none,
+        )
 
     @property
     def adjusted(self) -> Array:

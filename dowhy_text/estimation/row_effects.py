@@ -60,8 +60,8 @@ class EffectModel:
         text = self.features.text(covariates)
         directions = self.features.along_directions(text)
         columns = np.hstack(self.features.blocks(covariates, predicted, text[0], directions))
-        own = predicted.adjusted - predicted.adjusted[:, [self.reference]]
-        return self.levels + own * self.trust + columns @ self.coef
+        modelled = predicted.adjusted - predicted.adjusted[:, [self.reference]]
+        return self.levels + modelled * self.trust + columns @ self.coef
 
 
 @dataclass(frozen=True)
@@ -78,12 +78,14 @@ class _Residuals:
         centre = treatment**2 @ values[rows] / (treatment @ treatment + 1e-300)
         return ((values[rows] - centre).T * treatment).T
 
-    def left_by(self, effects: Array, rows: Array) -> tuple[float, Array]:
-        """The constant that best completes some effects, and the residuals that both leave."""
+    def left_by(self, effects: Array, rows: Array) -> Array:
+        """What some effects leave of these rows' outcomes, with the constant that suits them."""
         treatment = self.treatment[rows]
         left = self.outcome[rows] - treatment * effects[rows]
-        level = float(treatment @ left / (treatment @ treatment + 1e-300))
-        return level, left - level * treatment
+        return left - treatment @ left / (treatment @ treatment + 1e-300) * treatment
+
+    def left_by_a_constant(self, rows: Array) -> Array:
+        return self.left_by(np.zeros(len(self.outcome)), rows)
 
 
 class RowEffects:
@@ -99,14 +101,15 @@ class RowEffects:
         with one_blas_thread():
             features = EffectFeatures.of(sample, fit.method.reads, keys)
             text, arms = features.text(sample.covariates), sample.indicators
-            untreated = sample.y - arms @ (sample.weights @ fit.predictions.adjusted) / len(sample)
-            targets = np.column_stack([untreated, arms[:, 1:]])
+            arm_means = sample.weights @ fit.predictions.adjusted / len(sample)
+            targets = np.column_stack([sample.y - arms @ arm_means, arms[:, 1:]])
             targets[sample.weights == 0] = np.average(targets, axis=0, weights=sample.weights)
             self._features, directions = features.with_directions(text, targets, self.folds)
         blocks = self._features.blocks(sample.covariates, fit.predictions, text[0], directions)
         self._columns = np.hstack(blocks)
         self._blocks = np.repeat(np.arange(len(blocks)), [block.shape[1] for block in blocks])
-        singles = scale(np.hstack(blocks[3:])).clip(-3, 3)
+        _concepts, _table, _meaning, *predictions = blocks
+        singles = scale(np.hstack(predictions)).clip(-3, 3)
         self._calibrators = np.column_stack([np.ones(len(sample)), singles, singles**2])
         corpus = sample.covariates.corpus
         self.concepts = concepts = [] if corpus is None else corpus.reveal(features.concepts)
@@ -148,7 +151,7 @@ class RowEffects:
         sides = (has_concept[side * residuals.treatment[rows] > 0].sum(axis=0) for side in (1, -1))
         usable = usable.copy()
         usable[: len(self.concepts)] &= np.minimum(*sides) >= MIN_ROWS
-        flat, left = (residuals.left_by(k * residuals.modelled, rows)[1] for k in (0, 1))
+        flat, left = residuals.left_by_a_constant(rows), residuals.left_by(residuals.modelled, rows)
         # The modelled effect is the start, as far as it beats a constant. A negative weight would
         # only find that a model fitted without a fold errs against that fold.
         step = flat - left
@@ -202,7 +205,8 @@ class RowEffects:
     @cached_property
     def model(self) -> EffectModel:
         """Fitted to all rows, with the concepts that most folds chose."""
-        return self._by_arm(self.folds >= 0, self._usable.mean(axis=0) > 0.5)[0]
+        every_row = np.ones(len(self.folds), bool)
+        return self._by_arm(every_row, self._usable.mean(axis=0) > 0.5)[0]
 
     def p_value(self, pair: tuple[int, int]) -> float:
         """That the effect is constant. Each fold is predicted from the folds before it alone, as
@@ -214,7 +218,7 @@ class RowEffects:
                 residuals, *self._fitted(residuals, self.folds < fold, self._usable[fold])
             )
             expected = residuals.beyond_a_constant(predicted, rows)
-            flat = residuals.left_by(0 * predicted, rows)[1]
+            flat = residuals.left_by_a_constant(rows)
             # A later fold has a better model, whatever size its shrinkage leaves it.
             terms[rows] = np.sqrt(fold) * flat * expected / (np.linalg.norm(expected) + 1e-300)
         groups = self._fit.study.groups
@@ -223,7 +227,7 @@ class RowEffects:
         # The bias that prediction leaves may vary from row to row, by as much as it is in doubt.
         if (trend := self._fit.extrapolation) is not None:
             allowance = np.linalg.norm(trend.errors[:, pair] @ [1, -1])
-            left = residuals.left_by(0 * terms, np.arange(len(terms)))[1]
+            left = residuals.left_by_a_constant(np.arange(len(terms)))
             weighted = residuals.treatment / np.mean(residuals.treatment**2)
             error *= np.hypot(1, allowance / standard_error(weighted * left, groups))
         n_groups = None if groups is None else int(groups.max()) + 1

@@ -160,8 +160,8 @@ class Validation:
 
     def errors_saved(self, n_labels: int) -> Array:
         """Sources x arms, as `Extrapolation.errors`: what so many labels would take away."""
-        now, every = self.sampling.labelled.sum(), len(self.sample)
-        part_saved = (1 / now - 1 / n_labels) / (1 / now - 1 / every)
+        n_so_far, n_rows = self.sampling.labelled.sum(), len(self.sample)
+        part_saved = (1 / n_so_far - 1 / n_labels) / (1 / n_so_far - 1 / n_rows)
         not_sampled = np.sqrt(1 - 1 / self.sampling.weights.clip(1))
         saved = [
             part_saved * self._variance(replace(gap, influence=not_sampled * gap.influence))

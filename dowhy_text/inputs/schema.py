@@ -46,14 +46,13 @@ class Schema:
         embedded = self.embedding.columns if self.embedding else []
         return [*self.text, *(column.name for column in self.table.columns), *embedded]
 
-    def covariates(
-        self, frame: pd.DataFrame, known: Corpus | None = None, subjects: Array | None = None
-    ) -> Covariates:
+    def covariates(self, frame: pd.DataFrame, known: Corpus | None = None) -> Covariates:
         """For each row, read together with the other rows of its subject.
 
         Text that is in the `known` corpus is not read again.
         """
-        if subjects is None and self.subject is not None and self.subject in frame:
+        subjects = None
+        if self.subject is not None and self.subject in frame:
             subjects = read_groups(frame[self.subject])
         if missing := [name for name in self.columns if name not in frame]:
             raise ValueError(

@@ -116,7 +116,9 @@ def _block_departures(model: JointModel, fit: Fit) -> Array:
     """Features x arms: effects that vary with the blocks, where held-out loss shows them."""
     sample, features = model.sample, model.blocks.features
     departures = np.zeros((features.shape[1], sample.n_arms))
-    for arm in range(sample.n_arms if sample.n_arms > 1 else 0):
+    if sample.n_arms == 1:
+        return departures
+    for arm in range(sample.n_arms):
         rows = sample.arms == arm
         block, weights, score = features[rows], sample.weights[rows], fit.score[rows]
         penalty, gain = best_ridge(block, score / weights, weights, sample.units[rows])

@@ -106,7 +106,7 @@ class OutcomeTrees(Learner):
 
     @classmethod
     def fit(cls, selection: Selection, best: Attempt | None) -> Attempt | None:
-        return _twice(selection, best, "outcome")
+        return _on_top_then_afresh(selection, best, "outcome")
 
     @classmethod
     def grow(
@@ -144,7 +144,11 @@ class PropensityTrees(Learner):
 
     @classmethod
     def fit(cls, selection: Selection, best: Attempt | None) -> Attempt | None:
-        return None if selection.model.sample.n_arms == 1 else _twice(selection, best, "treatment")
+        return (
+            None
+            if selection.model.sample.n_arms == 1
+            else _on_top_then_afresh(selection, best, "treatment")
+        )
 
     @classmethod
     def grow(
@@ -171,7 +175,9 @@ def _chances(logits: Array) -> Array:
     return softmax(logits if logits.ndim == 2 else np.outer(logits, [0, 1]), axis=1)
 
 
-def _twice(selection: Selection, best: Attempt | None, target: Target) -> Attempt | None:
+def _on_top_then_afresh(
+    selection: Selection, best: Attempt | None, target: Target
+) -> Attempt | None:
     model, sample = selection.model, selection.model.sample
     names, loss = input_names(model), loss_of(sample, target)
     simple = len(names) <= FEW_CONCEPTS and set(names) <= set(model.design.named(Role.CONCEPT))
@@ -202,7 +208,8 @@ def _boost(
     settings, loss, folds = SETTINGS | task, loss_of(sample, target), inner_folds(sample)
     data = Dataset(inputs, labels, weight=sample.weights, init_score=start, params=settings)
     boosters = [Booster(settings, data.subset(rows.tolist())) for rows, _ in folds]
-    raw, best = start.astype(float), (loss(mean(start)), 0, mean(start))
+    raw, held_out = start.astype(float), mean(start)
+    best_loss, best_rounds = loss(held_out), 0
     for done in range(0, MAX_ROUNDS, ROUNDS_PER_CHECK):
         for booster, (_, rows) in zip(boosters, folds, strict=True):
             stop_if_abandoned()
@@ -211,8 +218,8 @@ def _boost(
                 booster.update()
             if booster.current_iteration() > before:
                 raw[rows] += booster.predict(inputs[rows], before, raw_score=True, num_threads=1)
-        if (now := loss(mean(raw))) < best[0] - 0.5:
-            best = now, done + ROUNDS_PER_CHECK, mean(raw.copy())
-        elif not best[1] or done >= best[1] + (PATIENCE - 1) * ROUNDS_PER_CHECK:
+        if (now := loss(mean(raw))) < best_loss - 0.5:
+            best_loss, best_rounds, held_out = now, done + ROUNDS_PER_CHECK, mean(raw.copy())
+        elif not best_rounds or done >= best_rounds + (PATIENCE - 1) * ROUNDS_PER_CHECK:
             break
-    return [booster.model_to_string(max(best[1], 1)) for booster in boosters], best[2]
+    return [booster.model_to_string(max(best_rounds, 1)) for booster in boosters], held_out

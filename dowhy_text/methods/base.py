@@ -1,10 +1,10 @@
-"""What CATR and CTAM have in common. Torch is imported only when one is trained."""
+"""What CATR and CTAM have in common. Torch is imported only when one is used."""
 
 from __future__ import annotations
 
 import copy
 import os
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, Literal, Self
@@ -17,6 +17,7 @@ from dowhy_text.channels.embeddings import embeddings_of
 from dowhy_text.estimation import scoring
 from dowhy_text.estimation.nuisances import Choices, FoldModel, Nuisances, Trained
 from dowhy_text.inputs.documents import as_list
+from dowhy_text.inputs.knowledge import CHANCE_OPTIONS, with_rows_matched
 from dowhy_text.inputs.sample import Sample
 from dowhy_text.learners.user import check_learner
 from dowhy_text.methods.probe import is_worth_reading
@@ -140,6 +141,13 @@ class Method(BaseEstimator):
 
     def exclusions(self) -> Exclusions:
         return exclusions_of(self.exclude)
+
+    def with_chances_matched(self, match: Callable[[Any, str], Any]) -> Self:
+        """A copy. `match` puts a known chance for each row in order, given it and its name."""
+        method = copy.copy(self)
+        for option in CHANCE_OPTIONS:
+            setattr(method, option, with_rows_matched(getattr(self, option), option, match))
+        return method
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle, which may be shared, holds the excluded terms only as digests."""

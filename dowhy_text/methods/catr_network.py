@@ -28,7 +28,6 @@ from dowhy_text.stored import stored
 from dowhy_text.text.tokens import FIRST_WORD
 
 HIDDEN = 32  # a few thousand documents cannot train more
-TEMPERATURE = 0.5  # the paper's
 CLOSED = -3.0  # the gates' first logit: from open gates, the predictor learns every token by heart
 # Without strong decay, one open gate lets the predictor learn the rest of its document.
 RATE, DECAY = 4e-3, 0.8
@@ -83,7 +82,7 @@ class TokenNetwork(nn.Module):
         drawn = logits = self.selector(states)[:, 0]
         if noisy is not None:
             noise = torch.rand(logits.shape, generator=noisy, device=logits.device).logit(1e-6)
-            drawn = objective.relaxed_logits(logits, noise, TEMPERATURE)
+            drawn = objective.relaxed_logits(logits, noise)
             drawn, at = drawn.topk(math.ceil(READ_SHARE * len(drawn)), sorted=False)
             states, owners = states[at], owners[at]
         gates = drawn.sigmoid()[:, None]
@@ -118,7 +117,7 @@ def _start(predictions: Predictions, link: Link) -> Array:
 
 
 def _chunks(rows: Array) -> list[Array]:
-    return np.array_split(rows, -(-len(rows) // PREDICTION_BATCH))
+    return np.array_split(rows, math.ceil(len(rows) / PREDICTION_BATCH))
 
 
 @stored("token network")

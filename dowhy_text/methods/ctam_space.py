@@ -10,6 +10,7 @@ from scipy.special import softmax
 
 from dowhy_text.arrays import Array
 from dowhy_text.channels.design_matrix import Role
+from dowhy_text.channels.offered import SELECTED_FROM_TEXT
 from dowhy_text.channels.topics import principal_axes
 from dowhy_text.estimation.matching import BLUR
 from dowhy_text.estimation.nuisances import Predictions
@@ -22,7 +23,6 @@ from dowhy_text.stats.multinomial import fit_multinomial
 from dowhy_text.stored import stored
 from dowhy_text.threads import one_torch_thread
 
-FROM_TEXT = ("phrases", "included", "numbers")
 # What the span selector read enters on its main axes, and beside the outcome counts for little.
 N_READ_AXES, READ_WEIGHT = 8, 0.5
 LOGIT_WEIGHT = 3.0  # beside the network's output, which has a standard deviation of 1
@@ -41,7 +41,9 @@ def _pooled(covariates: Covariates, base: Pipeline | None) -> tuple[Array, Predi
         design = base.design(covariates)
         predictions = base.predict_from(design)
         found = design.named(Role.CONCEPT, Role.REQUIRED)
-        parts += [design[n][:, None] for n in found if design.columns[n].channel in FROM_TEXT]
+        parts += [
+            design[n][:, None] for n in found if design.columns[n].channel in SELECTED_FROM_TEXT
+        ]
         return np.hstack([*parts, predictions.outcome]), predictions
     if corpus is not None:
         lengths = np.maximum(corpus.word_totals[covariates.documents], 1)[:, None]

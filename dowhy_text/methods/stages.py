@@ -41,7 +41,8 @@ class Settings:
     table_has_instruments: bool = False
 
     def uses(self, stage: str) -> bool:
-        return stage not in self.off | ({"topics"} if self.reads else {"meaning", "span gates"})
+        unavailable = {"topics"} if self.reads else {"meaning", "span gates"}
+        return stage not in self.off | unavailable
 
     @property
     def channels(self) -> list[type[Channel]]:

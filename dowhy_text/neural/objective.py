@@ -7,6 +7,7 @@ from typing import NamedTuple
 from torch import Tensor
 from torch.nn import functional
 
+TEMPERATURE = 0.5  # the paper's
 SATURATED = 20.0  # logits beyond this only make denormal numbers, which are slow
 
 
@@ -16,9 +17,9 @@ class Penalties(NamedTuple):
     budget: float | None  # the prior share of open gates; None for each network's default
 
 
-def relaxed_logits(logits: Tensor, logistic_noise: Tensor, temperature: float) -> Tensor:
+def relaxed_logits(logits: Tensor, logistic_noise: Tensor) -> Tensor:
     """The logit of a draw from the relaxed Bernoulli distribution."""
-    return ((logits + logistic_noise) / temperature).clamp(-SATURATED, SATURATED)
+    return ((logits + logistic_noise) / TEMPERATURE).clamp(-SATURATED, SATURATED)
 
 
 def gate_divergence(logits: Tensor, prior_logits: Tensor) -> Tensor:

@@ -97,10 +97,14 @@ class Audit:
                 "residuals. This does not prove unconfoundedness: the test cannot see a weak "
                 "confounder, or one that was never written down."
             )
-        guilty = self.words[self.words.p_value < self.level * SHARES[0]].head(5)
+        shares = SHARES if self.meaning_p_value is None else SHARES_WITH_MEANING
+        guilty = self.words[self.words.p_value < self.level * shares[0]].head(5)
         found, cure = "Many words together, each slight, do so.", ""
         if self.meaning_p_value is not None and self.meaning_p_value < self.diffuse_p_value:
-            found = "What the documents mean does so: try contextual=True, or fine_tune=True."
+            found = (
+                "What the documents mean does so: try contextual=True, or label some rows and "
+                "name that column as validated."
+            )
         if len(guilty):
             found = f"The clearest phrases: {', '.join(guilty.phrase)}."
             if guilty.excluded.any():
@@ -221,7 +225,7 @@ def _meaning_features(fit: CrossFit) -> Array | Sparse | None:
         return None
     if not (fit.method.reads or trend.calls_for_reading):
         return None
-    corpus.spans.encode_all(None, progress=True)
+    corpus.spans.encode_all(None, fit.progress)
     with one_blas_thread():
         features = meaning_of(corpus).view(corpus)[covariates.documents]
         if fit.method.reads:

@@ -52,7 +52,7 @@ def _refit(fit: CrossFit, method: Method, frame: pd.DataFrame, known: Corpus | N
     groups = None if study.groups is None else study.for_rows(study.groups)
     schema, covariates = read_confounders(frame, method, known, study.subjects, groups)
     short = replace(study, schema=schema, sample=replace(study.sample, covariates=covariates))
-    refit = cross_fit(short, method, len(fit.repeats[0].trained), len(fit.repeats))
+    refit = cross_fit(short, method, fit.n_folds, len(fit.repeats), progress=fit.progress)
     return replace(refit, study=short)  # both are judged on the same pseudo-outcomes
 
 

@@ -7,7 +7,7 @@ from scipy import sparse, stats
 
 from dowhy_text.arrays import Array
 from dowhy_text.estimation.study import Study
-from dowhy_text.results.phrase_tables import MIN_UNSELECTED, without_echoes
+from dowhy_text.results.phrase_tables import least_groups_to_name, without_echoes
 from dowhy_text.stats.hsic import phrase_z
 
 COMMON_SHARE = 0.01  # of the rows: a rarer phrase can hardly move an average
@@ -27,7 +27,7 @@ class CommonPhrases:
             columns = np.flatnonzero(common & index.is_plain)
             # These are shown and shared, so none may be one of a few people's words.
             n_groups = corpus.count_groups(index.present(columns))
-            self._columns = columns[n_groups >= min(MIN_UNSELECTED, corpus.n_groups)]
+            self._columns = columns[n_groups >= least_groups_to_name(corpus)]
             self.present = index.present(self._columns).tocsr()[documents].astype(float)
         shares = weights / (weights.sum(axis=0) + 1e-300)
         self.z_scores = phrase_z(self.present, shares @ [1, -1], study.groups)

@@ -19,13 +19,12 @@ from dowhy_text.results.concerns import find_concerns
 from dowhy_text.results.giveaways import find_giveaways, split_never_treated
 from dowhy_text.results.phrase_tables import rows_with
 from dowhy_text.results.table_one import observed_outcomes
-from dowhy_text.stats.scores import effective_size
+from dowhy_text.stats.scores import EXTREME, effective_size
 from dowhy_text.text.keys import key_of_label
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-EXTREME = 0.03
 FEW_OF_TARGET = 0.02  # so few rows without counterparts can hardly move the average
 PLOTS = ("overlap", "weights", "balance", "estimators", "fit", "stability")
 

@@ -20,7 +20,7 @@ LIMIT = 10
 WHOLE_ARM = 0.9
 
 
-def find_giveaways(study: Study, leaks: Sequence[Leak] = ()) -> pd.DataFrame:
+def find_giveaways(study: Study, leaks: Sequence[Leak]) -> pd.DataFrame:
     """Common phrases that occur almost only in one arm, or with one value of a binary outcome;
     and the wordings of any `leaks`."""
     found = []

@@ -12,6 +12,7 @@ import pandas as pd
 from dowhy_text.estimation.contrast import DIFFERENCE, Contrast
 from dowhy_text.estimation.row_effects import RowEffects
 from dowhy_text.results.phrase_tables import marking_phrases
+from dowhy_text.results.prose import p_in_words
 from dowhy_text.results.subgroup_table import effects_within
 
 if TYPE_CHECKING:
@@ -108,7 +109,7 @@ class Heterogeneity:
         -------
         str
         """
-        p_value = "p < 0.001" if self.p_value < 0.001 else f"p = {self.p_value:.3f}"
+        p_value = p_in_words(self.p_value)
         if not self.varies:
             return (
                 f"Held-out rows do not show that the effect varies ({p_value}). It may still do "

@@ -38,15 +38,17 @@ def passages(fit: CrossFit, k: int, whole_sentences: bool) -> pd.DataFrame:
     """The `k` that move their row's predicted outcome the most."""
     study, repeat, parts = fit.study, fit.repeats[0], []
     corpus, all_documents = study.corpus, study.sample.covariates.documents
-    for fold, trained in enumerate(repeat.trained if corpus is not None else []):
-        assert corpus is not None
+    nothing = pd.DataFrame(columns=list(COLUMNS)).astype(COLUMNS)
+    if corpus is None:
+        return nothing
+    for fold, trained in enumerate(repeat.trained):
         rows = np.flatnonzero(repeat.folds == fold)
         if (found := read_spans(trained.model, corpus, all_documents[rows])) is not None:
             spans, owners = corpus.spans.of(all_documents[rows])
             spanned = {"row": rows[owners], "span": spans, "gate": found[0], "effect": found[1]}
             parts.append(pd.DataFrame(spanned))
-    if corpus is None or not parts:
-        return pd.DataFrame(columns=list(COLUMNS)).astype(COLUMNS)
+    if not parts:
+        return nothing
     table, starts = pd.concat(parts), corpus.spans.first_tokens
     table["start"], table["end"] = (
         starts[table.span],

@@ -28,13 +28,19 @@ SAME_ROWS = 0.8  # the overlap at which two phrases are taken to say the same th
 ROOM = 2.0  # times its share of the adjustment: the share of a summary's rows that a channel gets
 
 
+def least_groups_to_name(corpus: Corpus) -> int:
+    """For a phrase that nothing selected. What all of a few sites write is nobody's own."""
+    return min(MIN_UNSELECTED, corpus.n_groups)
+
+
 def may_be_named(corpus: Corpus, keys: Iterable[str], channels: ArrayLike = "document") -> Array:
     """Which phrases a file that is shared can hold in clear text, given what found them.
 
     It goes by groups, as one patient can have many rows. Without groups, each row is one.
     """
-    common = min(MIN_UNSELECTED, corpus.n_groups)  # what all of a few sites write is nobody's
-    least = np.where(np.isin(channels, UNSELECTED_CHANNELS), common, MIN_SELECTED)
+    least = np.where(
+        np.isin(channels, UNSELECTED_CHANNELS), least_groups_to_name(corpus), MIN_SELECTED
+    )
     enough = corpus.count_groups(corpus.mentions(list(keys))) >= least
     return enough | np.isin(channels, "included")
 
@@ -141,7 +147,7 @@ def _content_phrases(corpus: Corpus) -> Array:
     )
     columns = np.flatnonzero(usable & (index.totals(corpus.copies) >= MIN_UNSELECTED))
     n_groups = corpus.count_groups(index.present(columns))
-    return columns[n_groups >= min(MIN_UNSELECTED, corpus.n_groups)]
+    return columns[n_groups >= least_groups_to_name(corpus)]
 
 
 def marking_phrases(
@@ -156,8 +162,9 @@ def marking_phrases(
     words = np.vstack([firsts[:, None] * [1, 0, 0], index.words[columns]])
     keys += map(corpus.key, columns)
     present, least, found = present[documents], np.sqrt(2 * np.log(len(keys) + 2)), []
+    discount = np.where(words[:, 1] > 0, 0.9, 1)  # so that a word beats a pair that is as good
     for z in (phrase_z(present, column, None) for column in scores.T):
-        ranked = np.argsort(-z * 0.9 ** (words[:, 1] > 0), kind="stable")  # the shorter, if as good
+        ranked = np.argsort(-z * discount, kind="stable")
         chosen = without_echoes(present, ranked[z[ranked] > least], words, count)
         found.append([corpus.label(keys[column]) for column in chosen])
     return found

@@ -16,6 +16,7 @@ from matplotlib.ticker import FuncFormatter
 
 from dowhy_text.estimation.scoring import score_in_words
 from dowhy_text.results.phrase_tables import UNSELECTED_CHANNELS
+from dowhy_text.stats.scores import EXTREME
 
 if TYPE_CHECKING:
     from dowhy_text.results.diagnostics import Diagnostics
@@ -83,7 +84,7 @@ def plot_overlap(diagnostics: Diagnostics) -> Figure:
     ):
         _draw_shares(axes, values, edges, sign, color=colour, label=label)
     axes.axhline(0, color=GREY, linewidth=0.8)
-    for edge in (limit for limit in (0.03, 0.97) if low < limit < high):
+    for edge in (limit for limit in (EXTREME, 1 - EXTREME) if low < limit < high):
         axes.axvline(edge, color=GREY, linestyle=":")
     axes.set_xlabel(f"held-out propensity for arm {diagnostics.overlap.index[0]}")
     figure.legend(frameon=False, loc="outside upper right", ncols=2)

@@ -46,7 +46,8 @@ class Policy:
 
     def __init__(self, contrast: Contrast, costs: Array, lower_is_better: bool) -> None:
         self._contrast, stage = final_stage(contrast)
-        self._costs, self._sign = contrast.fit.study.for_sample(costs), 1 - 2 * lower_is_better
+        self._costs = contrast.fit.study.for_sample(costs)
+        self._sign = -1 if lower_is_better else 1
         self._treated = self._sign * stage.held_out[:, contrast.pair] @ DIFFERENCE > self._costs
 
     @property
@@ -82,9 +83,9 @@ class Policy:
         benefits = self._sign * (plain.influence + members * plain.value)
         terms = rows * (benefits - members * self._costs)
         gain = Score(float(terms.mean()), terms - members * terms.mean())
-        # The correction is the same in every row, and so is its error.
+        # The correction is taken to be the same in every row, and so is its error.
         gain += (contrast.score - plain) * (self._sign * share)
-        found = contrast.infer(gain * direction, share * DIFFERENCE)
+        found = contrast.infer(gain * direction, direction * self._sign * share * DIFFERENCE)
         # The rule was learned from these rows' errors too, and a bias may differ from row to row.
         # Both are allowed for as if they could vary by the standard error of the average effect.
         uneven = contrast.inference.std_error * np.sqrt(max(share * (1 - share), 0))

@@ -37,6 +37,10 @@ def name_of_encoder(encoder: EncoderId) -> str:
     return f"{name}, digest {encoder.digest[:SHORT_HASH]}" if encoder.digest else name
 
 
+def p_in_words(p_value: float) -> str:
+    return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}"
+
+
 def _rows(result: Result) -> str:
     study = result.contrast.fit.study
     chosen = study.for_rows(result.contrast.estimand.compared(study.sample) > 0)
@@ -55,7 +59,7 @@ def facts_of(result: Result) -> dict[str, str]:
     seed = method.random_state
     facts = {
         "Scale": result.scale,
-        "Method": f"{method.title}, {score}, {len(fit.repeats[0].trained)} folds{repeats}",
+        "Method": f"{method.title}, {score}, {fit.n_folds} folds{repeats}",
         "Rows": _rows(result),
         **study.design.facts(result.contrast),
         "Weights": "sample_weight" if np.ptp(study.sample.weights) else "",
@@ -63,7 +67,7 @@ def facts_of(result: Result) -> dict[str, str]:
         "Read": method.what_is_read() if study.schema.text else "",
         "Table": ", ".join(str(column.name) for column in study.schema.table.columns),
         **knowledge_facts(result.contrast),
-        "Models": ", ".join(dict.fromkeys(n for t in fit.trained for n in t.choices.learners)),
+        "Models": ", ".join(fit.learners),
         "Constant, so unused": ", ".join(map(str, study.constant_columns)),
         "Columns set aside as instruments": ", ".join(result.rationale.columns_set_aside),
         "Excluded": str(method.exclusions() or ""),

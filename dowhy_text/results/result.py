@@ -185,10 +185,10 @@ class Result(Scales):
         if self.contrast.violation:
             return f"{self.estimand}: not identified"
         inference, (low, high) = self.inference, self.inference.interval()
-        p_value = "< 0.001" if self.p_value < 0.001 else f"= {self.p_value:.3f}"
+        p_value = prose.p_in_words(self.p_value)
         return (
             f"{self.estimand}: {inference.value:.4g} ({100 * inference.level:g}% interval "
-            f"{low:.4g} to {high:.4g}; standard error {inference.std_error:.3g}; p {p_value})"
+            f"{low:.4g} to {high:.4g}; standard error {inference.std_error:.3g}; {p_value})"
         )
 
     def design(self) -> dict[str, str]:

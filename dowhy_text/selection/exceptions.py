@@ -20,6 +20,7 @@ from dowhy_text.text.timeline import FINAL
 MAX_EXCEPTIONS = 6  # for one concept
 MIN_ROWS = 4  # that an exception changes, and that it leaves
 COST = 4.0  # nats, beside the log of the number of settings that were tried
+LAST_MENTION_COST = 1.0  # nats more if only the last mention counts, which doubles the settings
 STRONG = 1.5  # noise SDs by which a concept moves the outcome
 TRIED = 4  # the best of the screen, which get a refit
 MAX_MENTIONS = 4_000  # rows beyond this many mentions add little evidence and much time
@@ -139,13 +140,15 @@ def _ender(mentions: _Mentions, setting: str, prefix: str) -> str | None:
 
 def _best_exception(search: Search, name: str) -> Search | None:
     ending = search.exceptions.get(name, "")
-    starts = [(search, ending)]
+    starts, trials = [(search, ending, 0.0)], []
     if search.candidates.corpus.is_dated and FINAL not in ending.split("|"):
         # What a later note says of a problem, as that it is over, overrules the earlier notes.
-        starts.append((search.with_exceptions(name, f"{ending}|{FINAL}"), f"{ending}|{FINAL}"))
-    trials = [(start, COST) for start, _ in starts[1:]] + [
-        (search.with_exceptions(name, f"{before}|{setting}"), cost + (start is not search))
-        for start, before in starts
+        at_last_mention = search.with_exceptions(name, f"{ending}|{FINAL}")
+        starts.append((at_last_mention, f"{ending}|{FINAL}", LAST_MENTION_COST))
+        trials.append((at_last_mention, COST))
+    trials += [
+        (search.with_exceptions(name, f"{before}|{setting}"), cost + extra_cost)
+        for start, before, extra_cost in starts
         for setting, cost in _hopeful(_Mentions(start, name))
     ]
     best, cost = min(trials, key=lambda trial: trial[0].loss + trial[1], default=(search, 0))

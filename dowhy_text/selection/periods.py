@@ -51,7 +51,7 @@ def _hopeful(
         limits = np.union1d(_limits(sign * nearest.to_numpy()), round_limits)
         ends = np.searchsorted(nearest, sign * limits, "left" if kind == "over" else "right")
         fairly_round = (limits % 5 == 0) | (limits % 7 == 0)
-        costs = COST - ROUND * np.maximum(np.isin(limits, round_limits), fairly_round / 2)
+        costs = COST - np.select([np.isin(limits, round_limits), fairly_round], [ROUND, ROUND / 2])
         worth = np.r_[0, np.cumsum(gains[nearest.index])][ends] - costs
         worth[np.r_[0, np.cumsum(rows[nearest.index])][ends] < MIN_ROWS] = -np.inf
         if worth[best := worth.argmax()] > -np.inf:

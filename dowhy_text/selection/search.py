@@ -139,8 +139,10 @@ def with_partnership(search: Search) -> Search:
     found = best_partnership(search.model, search.candidates)
     if found is None or (found[0], None) in search.taken:
         return search
-    search = _join(search, found[0], None)
-    term = tuple(sorted([[*search.concepts][-1], found[1]]))
+    word, column = found
+    search = _join(search, word, None)
+    *_, new_concept = search.concepts
+    term = tuple(sorted([new_concept, column]))
     return replace(search, model=search.model.with_term(term))
 
 

@@ -79,11 +79,13 @@ def _with_what_follows(search: Search, name: str) -> Search:
     rows = rows[candidates.documents]
     rise = search.model.slope(search.model.outcome, name).mean()
     gains = sum(equation.gain(rows) for equation in rest.model.equations)
-    gains *= rise * (rest.model.outcome.standard[:, 0] @ rows) > 0
+    same_direction = rise * (rest.model.outcome.standard[:, 0] @ rows) > 0
+    gains = np.where(same_direction, gains, 0)
     words = followers[(gains > ENTRY_RENT * candidates.cost[followers]) & (followers >= FIRST_WORD)]
     if len(words) < FEWEST_WORDINGS:
         return rest
-    rest = replace(rest, exceptions={**rest.exceptions, name: f"|behind {lead[-NEAR:][0]}"})
+    cue = lead[max(len(lead) - NEAR, 0)]  # the earliest of its words that is still near
+    rest = replace(rest, exceptions={**rest.exceptions, name: f"|behind {cue}"})
     return rest.with_concept(name, {int(word): np.array([word]) for word in words})
 
 
@@ -94,8 +96,9 @@ def with_second_start(search: Search, steps: Steps) -> Search:
     start, broad = search, [name for name in search.concepts if _is_broad(search, name)]
     for name in broad:
         start = _with_what_follows(start, name)
-    # Whatever has founded a concept may do so again.
-    taken = frozenset((entry, name or "") for entry, name in start.taken)
+    # Whatever has founded a concept (None) may do so again. Such steps are renamed and not dropped,
+    # as their count gives new concepts their names.
+    taken = frozenset((entry, name or "former founding") for entry, name in start.taken)
     other = start = replace(start, taken=taken)
     is_cheap = candidates.frequency < RARE * len(search.model.sample)
     is_cheap[len(corpus.words) :] = False

@@ -46,6 +46,7 @@ ANCHOR_LIKENESS = 0.6  # a good synonym's: an anchor's likeness to itself would 
 # The network starts with only a near-synonym or a relative of an anchor likely to be open.
 INITIAL_BIAS, INITIAL_LIKENESS = -8.5, (1.0, 0.3, 1.0)
 SURE, LIKELY = 8.0, 3.0  # the logits at which the search's phrases start, at most and at least
+DAMPING = 1.0  # nats by which any other word is held back while the start is found
 
 # Training starts near its end, so it is short. Each rate suits the scale of its parameter.
 STEPS_PER_EPOCH, MAX_EPOCHS, PATIENCE = 4, 10, 2
@@ -53,7 +54,6 @@ LEAST_TO_TEACH = 4  # words in a concept; with fewer, one epoch learns what ther
 RATES = {"offset": 0.15, "bias": 0.1, "direction": 0.05, "likeness": 0.02}
 HEAD_RATE = 0.003
 DIRECTION_DECAY = 0.05  # a prior under which a direction moves a logit by about 3
-TEMPERATURE = 0.5  # the paper's
 HSIC_ROWS = 192  # its cost is quadratic
 
 
@@ -188,7 +188,8 @@ def train_selector(
     for _ in range(3):  # damped, as two words of one document explain each other away
         updated = first_prior + pairs.evidence(logits, gains * ~held_out) / sparsity_weight
         logits = np.where(pairs.is_member, np.maximum(updated, LIKELY), updated)
-        start["offset"], logits = logits - first_prior, logits.clip(-SURE, SURE) - ~pairs.is_member
+        start["offset"] = logits - first_prior
+        logits = logits.clip(-SURE, SURE) - np.where(pairs.is_member, 0, DAMPING)
     network["offset"].data = to_tensor(start["offset"], device)
 
     base, slopes, outcome, arms = on_device(*_starting_heads(search, names), sample.indicators.T)
@@ -228,7 +229,7 @@ def train_selector(
             for noise, rows in zip(noises, subsets, strict=True):
                 before = prior()
                 logits = before + network["offset"]
-                predicted, arm_logits = heads(objective.relaxed_logits(logits, noise, TEMPERATURE))
+                predicted, arm_logits = heads(objective.relaxed_logits(logits, noise))
                 mean = predicted.sigmoid() if sample.outcome.binary else predicted
                 r_y = (outcome - mean).index_select(0, rows)
                 r_t = arms[:, rows] - arm_logits.index_select(1, rows).softmax(dim=0)

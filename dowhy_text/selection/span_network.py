@@ -119,17 +119,22 @@ class Selectors(nn.Module):
         supervised = ((r_y**2 / 2 + objective.treatment_loss(arm_logits, arms)) * weights).sum()
         prior = logits.new_full((), logit(terms.budget or BUDGET))
         sparsity = objective.gate_divergence(logits, prior).mean(dim=0) @ weights.sum(dim=0)
-        r_t, hsic = (arms - arm_logits.softmax(dim=0))[1:], r_y.new_zeros(())
-        for k, trained in enumerate(
-            self.trained_on[rows].T if terms.hsic_weight and len(r_t) else []
-        ):
-            if trained.sum() >= LEAST_HSIC_ROWS:
-                some = to_tensor(np.flatnonzero(trained)[:HSIC_ROWS], self.device)
-                hsic = hsic + trained.sum() * objective.residual_hsic(r_t[:, some, k], r_y[some, k])
+        r_t = (arms - arm_logits.softmax(dim=0))[1:]
+        hsic = self._hsic(rows, r_t, r_y) if terms.hsic_weight and len(r_t) else 0.0
         decay = self.penalty * self.parts["value"].square().sum()
         decay = decay + GATE_DECAY * self.parts["gate"].square().sum()
         penalties = SPARSITY_SCALE * terms.sparsity_weight * sparsity + terms.hsic_weight * hsic
         return supervised + penalties + decay * len(rows) / len(self.documents)
+
+    def _hsic(self, rows: Array, r_t: Tensor, r_y: Tensor) -> Tensor:
+        """Summed over the members, each on some of its own rows."""
+        total = r_y.new_zeros(())
+        for k, trained in enumerate(self.trained_on[rows].T):
+            if trained.sum() >= LEAST_HSIC_ROWS:
+                some = to_tensor(np.flatnonzero(trained)[:HSIC_ROWS], self.device)
+                found = objective.residual_hsic(r_t[:, some, k], r_y[some, k])
+                total = total + trained.sum() * found
+        return total
 
     def error(self, rows: Array, states: Tensor) -> Tensor:
         """Of each member, on those of the rows that it holds out."""

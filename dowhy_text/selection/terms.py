@@ -35,12 +35,11 @@ def _centred(model: JointModel, terms: list[Term]) -> Array:
 def _promising_products(model: JointModel) -> tuple[list[Term], int]:
     """The absent products that a quick screen ranks best, and how many it looked at."""
     outcome = model.outcome
-    strength = outcome.coef[:, 0] ** 2 / outcome.covariance.diagonal()
-    present = [(j, term) for j, term in enumerate(model.terms) if 0 < len(term) < MAX_ORDER]
-    present.sort(
-        key=lambda entry: (entry[1][0] not in model.arms or len(entry[1]) > 1, -strength[entry[0]])
-    )
-    factors = [term for _, term in present[:MAX_FACTORS]]
+    z_squared = outcome.coef[:, 0] ** 2 / outcome.covariance.diagonal()
+    strength = dict(zip(model.terms, z_squared, strict=True))
+    present = [term for term in model.terms if 0 < len(term) < MAX_ORDER]
+    arms = {(arm,) for arm in model.arms}
+    factors = sorted(present, key=lambda term: (term not in arms, -strength[term]))[:MAX_FACTORS]
     names = model.design.named(Role.ARM, Role.REQUIRED, Role.CONCEPT, Role.OPTIONAL)
     if not factors:
         return [], 1

@@ -11,6 +11,7 @@ from dowhy_text.arrays import Array
 from dowhy_text.stored import stored
 
 FLOOR = 0.05  # of an arm's share: no row gets more than 20 times its arm's usual weight
+EXTREME = 0.03  # a propensity nearer than this to 0 or 1 is reported as extreme
 BOOTSTRAP_DRAWS = 1000
 LEVEL = 0.95  # of intervals, unless the user asks for another
 

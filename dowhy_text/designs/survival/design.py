@@ -81,7 +81,7 @@ class Survival(IncompleteDesign):
 
     def in_words(self, sample: Sample) -> str:
         outcome = time_to_event(sample)
-        horizon = f"{outcome.horizon:g} {outcome.unit or ''}".strip()
+        horizon = outcome.horizon_in_words
         return (
             f"Follow-up ended at {horizon}. The {outcome.censored.sum():,} times censored before "
             "then were completed by doubly robust pseudo-outcomes, from discrete-time hazard "

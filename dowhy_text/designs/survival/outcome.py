@@ -87,11 +87,16 @@ class TimeToEvent(IncompleteOutcome):
         return (self.causes == NO_EVENT) & (self.last < len(self.times) - 1)
 
     @property
+    def horizon_in_words(self) -> str:
+        return f"{self.horizon:g} {self.unit or ''}".strip()
+
+    @property
     def endings(self) -> list[tuple[Array, Array]]:
         """For each cause and then for censoring: the last step at risk, and who ended that way."""
         failures = [(self.last, self.causes == cause + 1) for cause in range(self.n_causes)]
         # At one time, a failure comes first, and leaves nothing to censor.
-        return [*failures, (self.last - (self.causes != NO_EVENT), self.censored)]
+        last_uncensored = np.where(self.causes == NO_EVENT, self.last, self.last - 1)
+        return [*failures, (last_uncensored, self.censored)]
 
     def time_lost(self, incidence: Array) -> Array:
         """The area under the event's curve, where the last two axes are causes x steps."""

@@ -43,7 +43,7 @@ class SurvivalMeasures(Measures):
 
     @property
     def horizon(self) -> str:
-        return f"{self.outcome.horizon:g} {self.outcome.unit or ''}".strip()
+        return self.outcome.horizon_in_words
 
     @property
     def scale(self) -> str:

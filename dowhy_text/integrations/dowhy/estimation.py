@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Hashable
 from dataclasses import dataclass
 from datetime import timedelta
@@ -13,7 +12,6 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from dowhy_text.inputs.alignment import aligned
-from dowhy_text.inputs.knowledge import CHANCE_OPTIONS, with_rows_matched
 from dowhy_text.methods.base import Method
 from dowhy_text.options import check_choice, check_integer, suggestion
 
@@ -79,15 +77,7 @@ class RowOptions:
 
     def with_chances(self, method: Method, data: pd.DataFrame) -> Method:
         """A copy whose known chances are in the order of `data`."""
-        method = copy.copy(method)
-        for option in CHANCE_OPTIONS:
-            chances = with_rows_matched(
-                getattr(method, option),
-                option,
-                lambda values, name: self.follow(values, name, data),
-            )
-            setattr(method, option, chances)
-        return method
+        return method.with_chances_matched(lambda values, name: self.follow(values, name, data))
 
     def follow(self, value: RowValues, option: str, data: pd.DataFrame) -> pd.Series:
         if option not in self._given:

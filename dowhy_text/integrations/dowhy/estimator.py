@@ -39,6 +39,12 @@ from dowhy_text.storage.learner_effects import LearnerEffects
 from dowhy_text.text.corpus import Corpus
 
 _HOST_OPTIONS = list(inspect.signature(CausalEstimator.__init__).parameters)[2:-1]
+ADJUSTING_METHODS = ("backdoor", "general_adjustment")  # how the names of DoWhy's begin
+
+
+def _require_column(name: Any, data: pd.DataFrame) -> None:
+    if name not in data:
+        raise ValueError(f"The column {name!r} is not in the data.{suggestion(name, data.columns)}")
 
 
 class TextEstimator(CausalEstimator):
@@ -89,7 +95,7 @@ class TextEstimator(CausalEstimator):
 
     def _confounder_names(self, data: pd.DataFrame) -> list[Any]:
         estimand = self._target_estimand
-        if not str(estimand.identifier_method).startswith(("backdoor", "general_adjustment")):
+        if not str(estimand.identifier_method).startswith(ADJUSTING_METHODS):
             raise ValueError(
                 'This estimator adjusts for confounders: its name must start "backdoor."'
             )
@@ -107,10 +113,7 @@ class TextEstimator(CausalEstimator):
                 named = []
             text = [name for name in named if is_free_text(data[name])]
         for name in [*text, *adjusted]:
-            if name not in data:
-                raise ValueError(
-                    f"The column {name!r} is not in the data.{suggestion(name, data.columns)}"
-                )
+            _require_column(name, data)
             if name not in adjusted:
                 raise ValueError(
                     f"The text column {name!r} is not in the adjustment set {sorted(adjusted)}. "
@@ -128,10 +131,7 @@ class TextEstimator(CausalEstimator):
         names = chance_columns(method.propensity, method.validation_probability)
         names += [*as_list(method.validated), *as_list(method.embeddings)]
         for name in names:
-            if name not in data:
-                raise ValueError(
-                    f"The column {name!r} is not in the data.{suggestion(name, data.columns)}"
-                )
+            _require_column(name, data)
             if name in (*estimand.treatment_variable, *estimand.outcome_variable):
                 raise ValueError(f"{name!r} is the treatment or the outcome. Name another column.")
         return names
@@ -200,7 +200,7 @@ class TextEstimator(CausalEstimator):
             )
         if self._is_refit:
             check_refuter(is_copy=os.getpid() != self._process)
-        self._fit = None  # a fit that fails must not leave the last one to answer for its rows
+        self._fit = self._contrast = None  # the last fit must not answer for these rows
         study = self._read_study(data, treatment[0], outcome[0])
         fit = self._cross_fit(study, data)
         if not self._is_refit:

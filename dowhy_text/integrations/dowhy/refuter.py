@@ -17,6 +17,7 @@ from dowhy_text.estimation.crossfit import CrossFit
 from dowhy_text.inputs.documents import as_list, is_free_text, text_columns
 from dowhy_text.integrations.dowhy.estimate import TextEstimate
 from dowhy_text.integrations.dowhy.estimation import RowValues
+from dowhy_text.integrations.dowhy.estimator import ADJUSTING_METHODS
 from dowhy_text.integrations.dowhy.methods import CATREstimator
 from dowhy_text.methods.base import TextColumns
 from dowhy_text.options import check_number, refuse_unknown, suggestion
@@ -70,9 +71,7 @@ def _tabular_fit(
     data: pd.DataFrame, estimand: Any, estimate: CausalEstimate, groups: RowValues
 ) -> CrossFit:
     """Cross-fit the columns that another estimator adjusted for, to get held-out residuals."""
-    if not str(estimand.identifier_method or "backdoor").startswith(
-        ("backdoor", "general_adjustment")
-    ):
+    if not str(estimand.identifier_method or "backdoor").startswith(ADJUSTING_METHODS):
         raise ValueError("residual_hsic checks backdoor estimates only.")
     estimand = copy.deepcopy(estimand)
     # DoWhy's own estimators one-hot free text, which adjusts for nothing.

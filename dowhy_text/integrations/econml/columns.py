@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,6 @@ import pandas as pd
 
 from dowhy_text.arrays import Array
 from dowhy_text.inputs.alignment import in_order_of
-from dowhy_text.inputs.knowledge import CHANCE_OPTIONS, with_rows_matched
 from dowhy_text.integrations.callers import caller_variables
 from dowhy_text.methods.base import Method
 
@@ -49,12 +47,7 @@ def with_names(frame: pd.DataFrame) -> pd.DataFrame:
 
 def with_chances_by_position(method: Method) -> Method:
     """A copy whose known chances are in the order of the learner's rows."""
-    rows, method = (_as_given() or [None])[-1], copy.copy(method)
-    for option in CHANCE_OPTIONS:
-        chances = with_rows_matched(
-            getattr(method, option),
-            option,
-            lambda values, name: np.asarray(in_order_of(rows, values, name)),
-        )
-        setattr(method, option, chances)
-    return method
+    rows = (_as_given() or [None])[-1]
+    return method.with_chances_matched(
+        lambda values, name: np.asarray(in_order_of(rows, values, name))
+    )

@@ -69,13 +69,16 @@ class _Nuisance(BaseEstimator, SingleModelSelector):
     def best_score(self) -> float:
         raise ValueError(f"The paired models cannot be one of a list of models. {_USE_STANDALONE}")
 
-    @property
-    def _joint(self) -> Joint:
+    def _check_fitted(self) -> None:
         if not hasattr(self, "joint_"):
             raise NotFittedError(
                 "The two models of nuisance_models() are trained together: the propensity is "
                 f"fitted first, then the outcome on the same rows. {_USE_STANDALONE}"
             )
+
+    @property
+    def _joint(self) -> Joint:
+        self._check_fitted()
         return self.joint_
 
 
@@ -113,7 +116,8 @@ class TreatmentModel(PropensityModel):
         super().fit(X, y)
         # EconML does not say which it is, but it numbers arms 0, 1, ... as integers.
         values, kind = self.classes_, self.classes_.dtype.kind
-        numbered = kind in "iu" and values[0] == 0 and values[-1] == len(values) - 1 < MAX_ARMS
+        counts_up = kind in "iu" and np.array_equal(values, np.arange(len(values)))
+        numbered = counts_up and len(values) <= MAX_ARMS
         self.is_continuous_ = kind in "iuf" and not numbered
         self.classes_ = values[:0] if self.is_continuous_ else values
         return self
@@ -268,7 +272,8 @@ class OutcomeClassifier(ClassifierMixin, OutcomeModel):
 
     @property
     def classes_(self) -> Array:
-        if self._joint and self.outcome_values_ is None:
+        self._check_fitted()
+        if self.outcome_values_ is None:
             raise ValueError("discrete_outcome=True needs an outcome with exactly two values.")
         return np.asarray(self.outcome_values_)
 

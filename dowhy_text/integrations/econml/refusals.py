@@ -34,12 +34,12 @@ def check_folds(folds: list[tuple[Array, Array]], n_rows: int) -> None:
 def check_identified(fit: CrossFit, control: int) -> None:
     """Warn of text that gives a column away, and refuse an effect that is not identified."""
     study = fit.study
-    giveaways, never = split_never_treated(study, find_giveaways(study), control)
+    giveaways, never = split_never_treated(study, find_giveaways(study, fit.leaks), control)
     for concern in describe_giveaways(giveaways, False) + describe_never_treated(never, False):
         warnings.warn(concern, stacklevel=2)
     lacking = lacks_overlap(fit.predictions.propensity, study.sample.shares)
-    stuck = float(np.mean(lacking.mean(axis=1) > study.design.dispensable_arms))
-    if violation := find_violation(study.sample, fit.predictions, stuck, fit.leaks):
+    without_overlap = float(np.mean(lacking.mean(axis=1) > study.design.dispensable_arms))
+    if violation := find_violation(study.sample, fit.predictions, without_overlap, fit.leaks):
         raise ValueError(violation.message(giveaways.empty and not never.empty))
 
 
