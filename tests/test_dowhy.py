@@ -121,6 +121,12 @@ def test_do(catr):
     assert estimator.do(1) - estimator.do(0) == pytest.approx(catr.estimate.value)
 
 
+def test_a_new_fit_forgets_the_last_estimate(frame):
+    estimator = estimate(frame[:300], n_folds=2).estimator
+    with pytest.raises(ValueError, match="no estimate yet"):
+        estimator.fit(frame[300:600]).do(1)
+
+
 @pytest.mark.parametrize("text", ["note", "auto"])
 def test_text_outside_the_adjustment_set_is_never_added_silently(frame, text):
     graph = "digraph {note -> age; age -> t; note -> y; t -> y}"

@@ -189,6 +189,15 @@ def test_a_leak_is_judged_by_all_its_wordings(n_words, exceptions):
     assert_near(estimate(frame, exclude=list(words)), -0.15, widest=0.03)
 
 
+def test_a_learner_warns_of_a_partial_leak():
+    rng, frame = deaths()
+    said = rng.random(len(frame)) < np.where(frame.y, 0.3, 0.008)
+    notes = filler(len(frame)) + np.where(said, " expired", "")
+    models = dowhy_text.nuisance_models(dowhy_text.CATR(**DEFAULTS))
+    with pytest.warns(UserWarning, match="gives away the outcome"):
+        LinearDRLearner(**models, random_state=0).fit(frame.y, frame.t, W=notes.to_frame("note"))
+
+
 def test_a_strong_risk_factor_is_no_leak():
     rng, frame = deaths()
     shock = rng.random(len(frame)) < 0.2

@@ -14,6 +14,7 @@ from scipy.special import expit
 from sklearn.base import clone
 
 import dowhy_text
+from dowhy_text.datasets import make_notes
 from dowhy_text.results.subgroup_table import interaction_p_value
 from dowhy_text.stats import relevance
 from dowhy_text.stats.scores import Score
@@ -81,6 +82,14 @@ def test_a_policys_gains_agree_with_aipw_by_hand_and_cover_the_truth(varying):
         error = np.hypot(stats.sem(change * scores), uneven)
         assert gain.std_error == pytest.approx(error, rel=0.2)
         assert 0 < gain.ci_low < np.mean(change * (effect - 0.6)) < gain.ci_high
+
+
+def test_the_effect_need_not_vary_within_a_target_because_it_does_outside():
+    frame = make_notes(1000).frame
+    frame["y"] = np.random.default_rng(0).normal(2 * frame.t * (frame.age > 65))
+    analysis = Analysis(frame, n_folds=3)
+    young = analysis.again(target_units=lambda rows: rows.age < 60)
+    assert analysis.estimate.heterogeneity.varies and not young.heterogeneity.varies
 
 
 def test_policies_at_the_extremes_for_harms_and_with_a_cost_for_each_row(varying):

@@ -115,6 +115,13 @@ def test_a_faint_confounder_is_not_dropped_as_an_instrument(method, strength, to
     assert any(len(run.rationale.set_aside) for run in runs) == (strength == 7)
 
 
+def test_sparing_everyone_has_the_error_of_the_effect_with_an_instrument_set_aside():
+    result = estimate(swayed(7, 0.3, 0), n_folds=2)
+    assert len(result.rationale.set_aside)
+    gains = result.policy(cost=50).summary.std_error
+    assert gains["gain over treating everyone"] == pytest.approx(result.get_standard_error())
+
+
 AMOUNTS = np.round(np.exp(X[:200, 0] + 8) * np.sign(X[:200, 1] + 1), 1)
 STYLES = {
     "percent": "{}%".format,

@@ -39,6 +39,14 @@ def review():
     return Analysis(reviewed(hinted()), validated=["frailty"])
 
 
+def test_the_bootstrap_resamples_labels_with_their_groups():
+    groups = np.random.default_rng(0).integers(200, size=500)
+    call = {"confidence_intervals": "bootstrap"}
+    options = {"validated": ["frailty"], "groups": groups, "num_simulations": 4, "n_folds": 2}
+    result = estimate(reviewed(hinted(n=500), 150), call=call, **options)
+    assert 0.3 < result.get_standard_error() / result.contrast.inference.std_error < 3
+
+
 def test_the_slopes_are_those_of_weighted_least_squares():
     rng = np.random.default_rng(0)
     x, weights = rng.normal(size=(80, 4)), rng.uniform(0.5, 2, 80)

@@ -32,6 +32,7 @@ class StudyDesign:
     in_the_papers: ClassVar[bool] = True
     repeats_if_thin: ClassVar[bool] = True  # whether an arm with few rows calls for more splits
     has_final_stage: ClassVar[bool] = True  # for effects by row; else the outcome model gives them
+    losses: ClassVar[str] = ""  # what even an unadjusted figure allows for, such as "censoring"
     dispensable_arms: ClassVar[float] = 0.0  # the share that a row may lack, in an EconML learner
 
     check_codes: bool = True  # whether to refuse an outcome with codes for "no answer"

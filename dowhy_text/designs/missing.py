@@ -56,6 +56,8 @@ class Response:
 
 
 class MissingOutcomes(IncompleteDesign):
+    losses = "missing outcomes"
+
     def read_outcome(self, column: pd.Series) -> OutcomeWithGaps:
         values = outcome_numbers(column, self.check_codes)
         refuse_gaps(column.name, "outcome", np.isinf(values), "Make infinite values missing.")
@@ -88,8 +90,8 @@ class MissingOutcomes(IncompleteDesign):
         return (
             f"The {np.sum(~sample.outcome.observed()[0]):,} missing outcomes were completed by "
             "doubly robust pseudo-outcomes. This assumes that they are missing at random, given "
-            "the treatment and the confounders."
-        )
+            f"the treatment and the confounders. {super().in_words(sample)}"
+        ).strip()
 
     def describe_losses(self, sample: Sample) -> dict[str, str]:
         count = f"{np.count_nonzero(~sample.outcome.observed()[0]):,} of {len(sample):,}"

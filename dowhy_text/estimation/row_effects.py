@@ -208,12 +208,12 @@ class RowEffects:
         every_row = np.ones(len(self.folds), bool)
         return self._by_arm(every_row, self._usable.mean(axis=0) > 0.5)[0]
 
-    def p_value(self, pair: tuple[int, int]) -> float:
-        """That the effect is constant. Each fold is predicted from the folds before it alone, as
-        predictions that go both ways would count each pair of rows twice."""
+    def p_value(self, pair: tuple[int, int], among: Array) -> float:
+        """That the effect is constant `among` some rows. Each fold is predicted from the folds
+        before it alone, as predictions that go both ways would count each pair of rows twice."""
         residuals, terms = self._residuals(*pair), np.zeros(len(self.folds))
         for fold in range(1, len(self._usable)):
-            rows = np.flatnonzero(self.folds == fold)
+            rows = np.flatnonzero((self.folds == fold) & among)
             predicted = self._variation(
                 residuals, *self._fitted(residuals, self.folds < fold, self._usable[fold])
             )

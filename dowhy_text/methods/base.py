@@ -90,7 +90,7 @@ class Method(BaseEstimator):
         if not self.reads:
             return "words, phrases and numbers; the encoder was not run"
         how = ", fine-tuned in each fold" if self.fine_tune else ""
-        return f"words, phrases and numbers; and whole documents, by {os.fspath(self.encoder)}{how}"
+        return f"words, phrases and numbers; and whole documents, by the encoder{how}"
 
     def settings(self) -> Settings:
         return Settings(self._switched_off, self.reads, self.fine_tune, self.learner)

@@ -44,7 +44,10 @@ def _refit_without(fit: CrossFit, names: list[Any]) -> CrossFit:
         include=[t for t in as_list(method.include) if key_of_term(t, "include") not in phrases],
     )
     frame = study.confounders.drop(columns=[name for name in names if name in table])
-    return _refit(fit, method, frame, None if phrases else study.corpus)
+    refit = _refit(fit, method, frame, None if phrases else study.corpus)
+    # Both fits are judged on the same pseudo-outcomes.
+    sample = replace(refit.study.sample, outcome=study.sample.outcome)
+    return replace(refit, study=replace(refit.study, sample=sample))
 
 
 def _refit(fit: CrossFit, method: Method, frame: pd.DataFrame, known: Corpus | None) -> CrossFit:
@@ -52,14 +55,13 @@ def _refit(fit: CrossFit, method: Method, frame: pd.DataFrame, known: Corpus | N
     groups = None if study.groups is None else study.for_rows(study.groups)
     schema, covariates = read_confounders(frame, method, known, study.subjects, groups)
     short = replace(study, schema=schema, sample=replace(study.sample, covariates=covariates))
-    refit = cross_fit(short, method, fit.n_folds, len(fit.repeats), progress=fit.progress)
-    return replace(refit, study=short)  # both are judged on the same pseudo-outcomes
+    return cross_fit(short, method, fit.n_folds, len(fit.repeats), progress=fit.progress)
 
 
 def by_table_alone(contrast: Contrast) -> Inference:
     """The same effect, adjusted for the columns of the table and nothing else."""
     fit, schema = contrast.fit, contrast.fit.study.schema
-    if not schema.table.columns:
+    if not (schema.table.columns or fit.study.design.losses):
         return contrast.unadjusted
     sample = fit.study.sample
     sample = replace(sample, known=Knowledge(propensity=sample.known.propensity))

@@ -39,9 +39,9 @@ def _of_support(contrast: Contrast, diagnostics: Diagnostics, quote: bool) -> It
         named = ", ".join(map('"{}"'.format, worst.index))
         yield (
             f"After weighting, the arms still differ by up to {worst.max():.2f} standard "
-            f"deviations: {named if quote else 'see diagnostics.balance and word_balance'}. The "
-            "estimate relies on the outcome model there. Choose target_units for which both arms "
-            "are common."
+            f"deviations: {named if quote else 'see diagnostics.balance and word_balance'}. Only "
+            "an outcome model can make up for that. Choose target_units for which both arms are "
+            "common."
         )
     share, in_words = contrast.sample.outcome.never_observed(contrast.pair, contrast.members)
     if share > NOTABLE_SHARE:

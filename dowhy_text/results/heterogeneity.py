@@ -58,13 +58,14 @@ class Heterogeneity:
 
     @cached_property
     def p_value(self) -> float:
-        """Of the hypothesis that all rows have one effect, on the scale of differences.
+        """Of the hypothesis that the target's rows have one effect, on the scale of differences.
 
         Returns
         -------
         float
         """
-        return self._stage.p_value(self._contrast.pair)
+        contrast = self._contrast
+        return self._stage.p_value(contrast.pair, contrast.estimand.compared(contrast.sample) > 0)
 
     @property
     def varies(self) -> bool:

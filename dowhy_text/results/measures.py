@@ -33,7 +33,7 @@ def curve_frame(points: list[Inference], index: pd.Index, name: str) -> pd.DataF
 
 class Measures:
     template = "page.html"  # of the report
-    mean_name, place, compared = "", "in arm", "arms"  # words for it, and for the summary
+    mean_name, place = "", "in arm"  # words for it, and for the summary
 
     def __init__(self, contrast: Contrast) -> None:
         self.contrast, self.study = contrast, contrast.fit.study

@@ -79,6 +79,11 @@ def facts_of(result: Result) -> dict[str, str]:
     return {name: fact for name, fact in facts.items() if fact}
 
 
+def _allowing_for_losses(result: Result) -> str:
+    losses = result.contrast.fit.study.design.losses
+    return f" (allowing for {losses})" if losses else ""
+
+
 def explanation_of(result: Result) -> str:
     contrast, value, measures = result.contrast, result.inference.value, result._measures
     (treated, control), (subject, factor, unit) = contrast.labels, measures.wording()
@@ -88,16 +93,17 @@ def explanation_of(result: Result) -> str:
         f"With {contrast.fit.study.arms.name} = {treated} and not {control}, {subject} is on "
         f"average {factor * abs(value):.3g}{unit} {'lower' if value < 0 else 'higher'} "
         f"({result.estimand}; {100 * contrast.level:g}% interval {factor * low:.3g} to "
-        f"{factor * high:.3g}{includes_zero}). Before adjustment the {measures.compared} differed "
-        f"by {factor * contrast.unadjusted.value:.3g}{unit}. This is a causal effect only if all "
-        "that drives both is in the adjusted columns."
+        f"{factor * high:.3g}{includes_zero}). Before adjustment the difference was "
+        f"{factor * contrast.unadjusted.value:.3g}{unit}{_allowing_for_losses(result)}. This is a "
+        "causal effect only if all that drives both is in the adjusted columns."
     )
 
 
 def summary_of(result: Result) -> str:
     contrast, diagnostics = result.contrast, result.diagnostics
     lines = [f"*** {result.title} ***", result.headline()]
-    lines.append(f"Unadjusted difference: {contrast.unadjusted.value:.4g}")
+    unadjusted = f"{contrast.unadjusted.value:.4g}{_allowing_for_losses(result)}"
+    lines.append(f"Unadjusted difference: {unadjusted}")
     if not contrast.violation:
         lines += [
             f"{name[0].upper()}{name[1:]}: {row.effect:.4g} "

@@ -96,6 +96,7 @@ def _mean_and_sd(values: Array, weights: Array) -> tuple[Array, Array]:
     shares = weights / np.where(totals > 0, totals, np.nan)
     means = values @ shares if len(values) else np.full(len(totals), np.nan)
     variances = ((values[:, None] - means) ** 2 * shares).sum(axis=0)
+    variances[variances < 0] = np.nan  # the weights that stand for new rows can be negative
     return means, np.sqrt(variances * bessel_factor(shares))
 
 

@@ -43,7 +43,8 @@ class DoseResponse(StudyDesign):
     def in_words(self, sample: Sample) -> str:
         return (
             f"The treatment was continuous. Its distribution was modelled in {sample.n_arms} "
-            "bands, and the effect was read off a smooth dose-response curve."
+            "bands, and the effect was read off a smooth dose-response curve (Kennedy et al., "
+            "2017)."
         )
 
     def require_arms(self, study: Study, reason: str) -> None:

@@ -32,7 +32,7 @@ def doses_to_show(contrast: DoseContrast) -> Array:
 
 
 class DoseMeasures(Measures):
-    template, place, compared = "dose.html", "at dose", "doses"
+    template, place = "dose.html", "at dose"
     contrast: DoseContrast
 
     @property

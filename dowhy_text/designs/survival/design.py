@@ -27,6 +27,7 @@ SURVIVORS_LEFT = 0.02  # a curve that has fallen below this is known from there 
 class Survival(IncompleteDesign):
     measures = SurvivalMeasures
     diagnostics = SurvivalDiagnostics
+    losses = "censoring"
     outcome: ClassVar[type[TimeToEvent]] = TimeToEvent
 
     event: pd.Series
