@@ -68,7 +68,7 @@ def batches(sizes: Array, most: float) -> list[slice]:
 def hashes_of_runs(values: Array, starts: Array) -> Array:
     """64 bits for each run of 32-bit values, from its start to the next. Their order counts."""
     places = np.arange(len(values)) - np.repeat(starts, np.diff(starts, append=len(values)))
-    terms = _MULTIPLIERS.take(places & len(_MULTIPLIERS) - 1)
+    terms = _MULTIPLIERS.take(places & (len(_MULTIPLIERS) - 1))  # a quick remainder
     terms *= values + 1
     return np.add.reduceat(terms, starts).view(np.uint64)
 

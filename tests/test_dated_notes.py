@@ -100,6 +100,14 @@ def test_text_that_was_copied_forward_is_read_once_with_all_its_dates():
     assert held(collected([(0, 9, old), (0, 5, old.replace("History", "Mother"))]), "gout") == [2]
 
 
+def test_a_template_is_never_taken_for_a_copy_of_another_patients():
+    rng, template = np.random.default_rng(0), f"gout {filler(1, length=30)[0]}."
+    headings = rng.choice(["Family concerns", "Family history"], 100)
+    notes = [(i, 90, f"{heading}: {template} Bed {i}.") for i, heading in enumerate(headings)]
+    notes.insert(0, (0, 99, "History, concerns."))  # so that the two get neighbouring ids
+    assert held(collected(notes), "gout") == [1] * 100
+
+
 def test_a_column_without_stamps_has_no_dates():
     frame = pd.DataFrame({"notes": collected([(0, 3, "gout")]), "letter": "gout, cough"})
     labels = ["gout (in the last 7 days)", "cough (in the last 7 days)", "cough (column 2)"]

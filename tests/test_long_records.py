@@ -173,3 +173,9 @@ def test_long_documents_keep_a_bounded_number_of_states(monkeypatch, capsys):
     assert len(coarse.encode_all(progress=True)) < len(fine.encode_all()) / 1.5
     assert "to read 781 words" in capsys.readouterr().err
     np.testing.assert_allclose(coarse.means, fine.means, atol=5e-3)
+
+
+@pytest.mark.parametrize("sign", ["Hb<baseline, sepsis", "Hb<baseline and sepsis HR>90"])
+def test_a_less_than_sign_in_html_hides_nothing(sign):
+    note = f"<o:p></o:p><img hidden src='scan'><td nowrap>{sign} suspected.<br>Next"
+    assert without_markup(note) == f"{sign} suspected.\n\nNext"

@@ -131,6 +131,7 @@ STYLES = {
     "French": lambda v: f"{v:,.1f}".translate(str.maketrans(",.", "\u202f,")),
     "minus sign": lambda v: str(v).replace("-", "−"),
     "unit": "{} mg/dL".format,
+    "unit at times": lambda v: f"{v} kg" if int(v) % 2 else str(v),
 }
 
 
@@ -156,6 +157,10 @@ def test_dates_as_people_save_them(form):
     [
         ([f"{i % 12 + 1}/{i % 11 + 1}/2021" for i in range(99)], "either way round"),
         ([f"{i} kg" if i % 2 else f"{i} lb" for i in range(99)], "2 different units"),
+        ([f"{i}k" if i % 2 else str(i) for i in range(99)], "2 different units"),
+        ([f"{i}%" if i % 2 else str(i / 100) for i in range(99)], "2 different units"),
+        ([f"{i}ms" if i % 2 else f"{i}m" for i in range(99)], "2 different units"),
+        ([f"04-Mar-{year:02}" for year in range(99)], "their century"),
         (["<5", *map(str, range(5, 99))], "mostly numbers"),
         ([f"{i % 28 + 1}. Dezember 2021" for i in range(99)], "other than English"),
     ],
@@ -173,6 +178,10 @@ def test_codes_written_as_strings_are_levels():
     kinds = (str, "category")
     values = [estimate(frame.astype({"site": kind}), text=None).value for kind in kinds]
     assert values[0] == pytest.approx(values[1], abs=0.02)
+
+
+def test_a_stage_with_a_letter_is_its_own_level():
+    assert read_cells(pd.Series(["1", "2", "2a", "3"])) is None
 
 
 def test_an_outcome_with_a_typeset_minus_sign():

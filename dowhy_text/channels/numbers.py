@@ -31,7 +31,7 @@ MIN_DOCUMENTS, MIN_SHARE = 12, 0.005  # that give a label a number
 MAX_QUANTITIES, MAX_LABELS = 16, 8
 COST = 5.0  # nats, beside the log of the number of candidates: chance pays one time in a hundred
 REPEATED = 0.15  # the share of documents with several values, from which it matters which is taken
-SCREENED_PICKS = ("first", "last", "max", "min", "change")  # the last only in dated notes
+SCREENED_PICKS = ("first", "last", "max", "min")
 # Documents with a label, over all labels: this many, or this many for each token if that is more.
 FREE_ENTRIES, ENTRIES_PER_TOKEN = 200_000, 0.012
 PERIOD_COST = 4.0  # nats for a rarer summary, or for a period: about the log of their number
@@ -75,7 +75,8 @@ def _summaries(
 
 @per_corpus
 def _list_candidates(corpus: Corpus) -> _Candidates:
-    sets, picks = corpus.tokens.sample_and_rest(), SCREENED_PICKS[: 4 + corpus.is_dated]
+    sets = corpus.tokens.sample_and_rest()
+    picks = (*SCREENED_PICKS, "change") if corpus.is_dated else SCREENED_PICKS
     labels = _recurring_labels(corpus, sets[0]).to_numpy()
     wide = pd.concat(
         side_by_side([delayed(_summaries)(corpus, own, labels, picks) for own in sets])
@@ -206,7 +207,8 @@ def _find_quantities(sample: Sample, corpus: Corpus, decimal_mark: str) -> list[
             if not worth.size or len(labels) >= MAX_LABELS:
                 return quantity, values
             gains = _widening_gains(quantity, values, raw, residuals) + worth
-            other = candidates.labels[gains.argmax()] + "".join(labels[0].partition("|")[1:])
+            _, *settings = labels[0].split("|")
+            other = "|".join([candidates.labels[gains.argmax()], *settings])
             if gains.max() < cost - 2 or other in labels:
                 return quantity, values
             labels = [*labels, other]

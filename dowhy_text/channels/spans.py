@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import dataclass
@@ -26,7 +27,8 @@ EMPTY = 0.1  # tokens' worth of nothing in each mean, so that a document with no
 def in_batches(corpus: Corpus, documents: Array, size: int = SPANS_AT_ONCE) -> list[Array]:
     """Positions in `documents`, in runs of about `size` spans."""
     counts = np.cumsum(np.diff(corpus.spans.offsets)[documents])
-    batch = counts // (counts[-1] // -(-counts[-1] // size) + 1)
+    n_batches = math.ceil(counts[-1] / size)
+    batch = counts // (counts[-1] // n_batches + 1)
     return np.split(np.arange(len(documents)), np.flatnonzero(np.diff(batch)) + 1)
 
 

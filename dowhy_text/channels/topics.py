@@ -154,7 +154,19 @@ def topics_of(corpus: Corpus) -> Topics:
     chosen = chosen[np.cumsum(np.diff(corpus.counts.indptr)[chosen]) <= MAX_FIT_ENTRIES]
     tfidf, unset = weighted(corpus.counts[chosen][:, ids], idf), np.empty(0, np.float32)
     words, n = HiddenKeys.of([corpus.words[i] for i in ids]), len(chosen)
-    topics = Topics(words, idf, unset, unset, unset, unset, GAMMA, unset, unset, unset, None, False)
+    topics = Topics(
+        words,
+        idf,
+        axes=unset,
+        meanings=unset,
+        fading=unset,
+        landmarks=unset,
+        gamma=GAMMA,
+        centre=unset,
+        rotation=unset,
+        blank=unset,
+        gives_words=False,
+    )
     if not tfidf.nnz:
         return topics
     rank = min(N_AXES, max(int(corpus.copies.sum()) // 8, 8), n, len(ids))

@@ -16,11 +16,12 @@ from dowhy_text.text.spelling import normalise
 
 FEW_LEVELS = 12  # so few values serve as a category, whatever they look like
 MOSTLY = 0.7
+OTHER_SCALE = 10  # times as large or small as those with a unit: bare numbers then have another
 
 _NUMERIC = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
 _DATED = {"datetime64", "datetime", "date"}
 _GAPS = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "-", "--", ".", "?")
-_PLAIN = {"true": "1", "false": "0"}
+BOOLEANS = {"true": "1", "false": "0"}
 _AMOUNT = regex.compile(
     r"""(?<minus>\()?(?:(?<minus>[−–-])|\+)?\ ?(?<unit>[a-z]{0,2}\p{Sc}|usd|eur|gbp|chf)?\ ?
     (?<minus>[−–-])?(?<digits>\d{1,3}(?:[\ '’]\d{3})+(?:[.,]\d+)?|[.,]?\d+(?:[.,]\d+)*)
@@ -104,6 +105,16 @@ def _day_order(name: Hashable, values: pd.Series) -> str:
     return DAY_FIRST if first else MONTH_FIRST
 
 
+def _check_century(name: Hashable, values: pd.Series, days: Array) -> None:
+    """Pandas puts a year of two digits within 50 of today, so a birth in '45 is still to come."""
+    next_year = _days(pd.Series([pd.Timestamp.now()]))[0] + 366
+    if not _matching(values[days > next_year], r".*\d{4}.*").all():
+        raise ValueError(
+            f"Column {name!r} holds dates with years of two digits, some of which would lie in "
+            "the future. Write them with their century."
+        )
+
+
 def _written_dates(name: Hashable, values: pd.Series, style: str) -> Cells | None:
     if _matching(values, _CLOCK).all():
         hours = _days(pd.to_datetime("1970-01-01 " + values, format="mixed", errors="coerce"))
@@ -122,6 +133,7 @@ def _written_dates(name: Hashable, values: pd.Series, style: str) -> Cells | Non
             return found
 
         if not np.isnan(found := days(values)).any():
+            _check_century(name, values, found)
             return Cells(found, style, days(values.str.replace(_ZONE, r"\1", regex=True)))
     if len(values) > FEW_LEVELS and (dated | _matching(values, _LIKE_A_DATE)).mean() > MOSTLY:
         raise ValueError(
@@ -131,8 +143,18 @@ def _written_dates(name: Hashable, values: pd.Series, style: str) -> Cells | Non
     return None
 
 
+def _count_units(units: Array, numbers: Array) -> int:
+    """Bare numbers share the others' unit, as 72 does beside "70 kg", unless it changes their
+    meaning, as in "1.2k" and "2a", or they are on another scale, as 0.5 is beside "50%"."""
+    named, is_bare = set(units) - {""}, units == ""
+    if len(named) != 1 or not is_bare.any():
+        return len(named)
+    smaller, larger = sorted(np.median(np.abs(numbers[rows])) for rows in (is_bare, ~is_bare))
+    return 2 if named <= {"a", "b", "k", "m"} or larger > OTHER_SCALE * smaller > 0 else 1
+
+
 def _written_numbers(name: Hashable, values: pd.Series, style: str) -> Cells | None:
-    plain = pd.to_numeric(values.replace(_PLAIN), errors="coerce").to_numpy(float, copy=True)
+    plain = pd.to_numeric(values.replace(BOOLEANS), errors="coerce").to_numpy(float, copy=True)
     if not np.isnan(plain).any() and style != ",":
         return Cells(plain)
     found = [_AMOUNT.fullmatch(value) for value in values]
@@ -142,15 +164,17 @@ def _written_numbers(name: Hashable, values: pd.Series, style: str) -> Cells | N
     signs = [-1 if match and match["minus"] else 1 for match in found]
     numbers = np.array([value_of(numeral, style) for numeral in digits]) * signs
     numbers = np.where(np.isnan(numbers), plain, numbers)
-    units = {"".join(match.captures("unit")).removesuffix("s") for match in found if match} - {""}
-    if not np.isnan(numbers).any() and len(units) <= 1:
+    written = ("".join(match.captures("unit")) if match else "" for match in found)
+    units = np.array([regex.sub(r"(?<=\w\w)s$", "", unit) for unit in written])  # "days" is "day"
+    n_units = _count_units(units, numbers)
+    if not np.isnan(numbers).any() and n_units <= 1:
         return Cells(numbers, style)
     if len(values) <= FEW_LEVELS or np.mean(~np.isnan(numbers)) <= MOSTLY:
         return None
     cause = (
         f"{np.isnan(numbers).sum():,} of its values are not, such as a word, a range or '<5'"
         if np.isnan(numbers).any()
-        else f"they are in {len(units)} different units"
+        else f"they are in {n_units} different units"
     )
     raise ValueError(
         f"Column {name!r} is mostly numbers, but {cause}. Convert it to numbers in one unit, or "

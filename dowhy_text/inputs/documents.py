@@ -89,7 +89,7 @@ def text_columns(frame: pd.DataFrame, text: object, optional: bool = False) -> l
             return found
         how = "its position in [X, W]" if unnamed else "its name"
         cure = f"Give {how} as text=, or a list for several, or text=None for tabular data only."
-        if found[1:]:
+        if len(found) > 1:
             raise ValueError(f"Several columns hold free text: {found}. {cure}")
         if unnamed and not found:
             cure += " DoWhy's backdoor.econml.* methods one-hot the text: use backdoor.text_econml."

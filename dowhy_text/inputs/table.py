@@ -14,6 +14,7 @@ import regex
 
 from dowhy_text.arrays import Array
 from dowhy_text.inputs.cells import (
+    BOOLEANS,
     FEW_LEVELS,
     Cells,
     as_eight_digit_dates,
@@ -46,7 +47,7 @@ def label_of(value: object) -> str:
     """One label for a category, however it is typed: True, 1 and 1.0 are all "1"."""
     label = without_accents(normalise(str(value)))
     try:
-        return f"{float({'true': '1', 'false': '0'}.get(label, label)) + 0:.15g}"
+        return f"{float(BOOLEANS.get(label, label)) + 0:.15g}"
     except ValueError:
         return label
 

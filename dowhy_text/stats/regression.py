@@ -11,10 +11,14 @@ from scipy.special import expit
 from dowhy_text.arrays import Array, tally
 
 
-def orthonormal_basis(columns: Array) -> Array:
-    """Orthonormal columns that span these and a constant."""
-    columns = np.column_stack([np.ones(len(columns)), columns])
+def basis_of(columns: Array) -> Array:
+    """Orthonormal columns that span these, whatever their units."""
     return orth(columns / (np.linalg.norm(columns, axis=0) + 1e-300), 1e-5)
+
+
+def orthonormal_basis(columns: Array) -> Array:
+    """The same for these and a constant."""
+    return basis_of(np.column_stack([np.ones(len(columns)), columns]))
 
 
 def beyond(basis: Array, values: Array) -> Array:

@@ -5,24 +5,19 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.linalg import orth
 from sklearn.metrics.pairwise import linear_kernel
 
 from dowhy_text.arrays import Array, Sparse
-from dowhy_text.stats.regression import beyond
+from dowhy_text.stats.regression import basis_of, beyond
 from dowhy_text.stats.scores import Score
 
 PENALTIES = np.logspace(-1.5, 2, 8)  # beside a kernel whose diagonal is about 1
 MAX_TRAINING_ROWS = 3_000  # the cost is cubic in them
 
 
-def _basis(columns: Array) -> Array:
-    return orth(columns / (np.linalg.norm(columns, axis=0) + 1e-300), 1e-5)
-
-
 def _solve(outcome: Array, columns: Array, controls: Array) -> tuple[Array, Array, Array]:
     """Least squares: the columns' slopes, the map from the outcome to them, and the residual."""
-    basis = _basis(controls)
+    basis = basis_of(controls)
     columns, outcome = beyond(basis, columns), beyond(basis, outcome)
     solution = np.linalg.pinv(columns, 1e-6)
     slopes = solution @ outcome
@@ -51,7 +46,7 @@ def completed_slopes(
     # All that every row has, as coordinates on uncorrelated features.
     given = np.column_stack([outcome, columns, np.ones(n_rows), controls])
     root = np.sqrt(shares)[:, None]
-    coordinates = _basis(root * given).T @ (root * given)
+    coordinates = basis_of(root * given).T @ (root * given)
     features = given @ np.linalg.pinv(coordinates, 1e-12)
 
     # One row's worth of prior serves a feature that the labelled rows lack, such as a rare event.

@@ -31,7 +31,7 @@ def _digest(array: Array) -> str:
 def _encode(value: Any, tensors: dict[str, Array]) -> Any:
     if isinstance(value, np.ndarray):
         # Named by content: folds share arrays, and the name doubles as a checksum.
-        tensors[name := _digest(value)] = np.ascontiguousarray(value)
+        tensors[name := _digest(value)] = np.asarray(value, order="C")
         return {"array": name}
     if isinstance(value, list):
         return [_encode(item, tensors) for item in value]
@@ -39,9 +39,10 @@ def _encode(value: Any, tensors: dict[str, Array]) -> Any:
         return {"tuple": _encode(list(value), tensors)}
     if isinstance(value, dict):
         return {"dict": {key: _encode(item, tensors) for key, item in value.items()}}
-    for kind in (kind for kind, part in PARTS.items() if type(value) is part):
-        names = field_names(type(value)).items()
-        return {kind: {key: _encode(getattr(value, name), tensors) for key, name in names}}
+    for kind, part in PARTS.items():
+        if type(value) is part:
+            names = field_names(part).items()
+            return {kind: {key: _encode(getattr(value, name), tensors) for key, name in names}}
     if is_dataclass(value):
         raise ValueError(
             "This model holds your own learner, which a model file cannot, as it never holds code. "

@@ -1,1 +1,1 @@
-"""From raw strings to words, phrases, topics and pretrained vectors. Nothing here sees T or Y."""
+"""From raw strings to words, phrases and pretrained vectors. Nothing here sees T or Y."""

@@ -17,10 +17,14 @@ def _latest_copies(scopes: Scopes, starts: Array) -> Array:
     """For each sentence: the last in its document with the same words, under the same heading."""
     tokens = scopes.tokens
     first, end = scopes.heading(starts)
-    heading = tokens.ids[first].astype(np.int64) << 32 | tokens.ids[np.maximum(end - 1, first)]
-    setting = (heading * (end > first)) * 31 + tokens.documents_at(starts)
-    setting = setting * 31 + scopes.columns(starts)
-    codes = pd.factorize(hashes_of_runs(tokens.ids, starts) + pd.util.hash_array(setting))[0]
+    sentences = {
+        "words": hashes_of_runs(tokens.ids, starts),
+        "document": tokens.documents_at(starts),
+        "column": scopes.columns(starts),
+        "heading's first word": np.where(end > first, tokens.ids[first], -1),
+        "heading's last word": np.where(end > first, tokens.ids[end - 1], -1),
+    }
+    codes = pd.factorize(pd.util.hash_pandas_object(pd.DataFrame(sentences), index=False))[0]
     latest = np.zeros(len(starts), int)
     np.maximum.at(latest, codes, np.arange(len(starts)))
     return latest[codes]

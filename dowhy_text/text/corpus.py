@@ -276,7 +276,8 @@ class Corpus(Finder):
     @cached_property
     def _unexcluded(self) -> Corpus:
         whole, tokens = Corpus.__new__(Corpus), replace(self.tokens, ids=self.ids.copy())
-        tokens.ids[self.excluded], whole.copies = self._excluded_ids, self.copies
+        tokens.ids[self.excluded] = self._excluded_ids
+        whole.copies = self.copies
         whole._set_up(tokens, replace(self.reading, exclude=Exclusions()), self._by_digest)
         return whole
 

@@ -10,10 +10,15 @@ from striprtf.striprtf import rtf_to_text
 
 _BLOCKS = "p|div|br|hr|li|ul|ol|dl|dt|table|tr|caption|h[1-6]|blockquote|section|pre|body|html"
 _INLINE = "td|th|span|font|b|i|u|a|em|strong|sup|sub"
-# Only known tags count, so that "BP <90 and HR >100" and "<name>" stay text.
+# Only known tags make a note HTML, so that "BP <90 and HR >100" and "<name>" do not.
 _TAG = r"</?(?:{})(?:\s+[\w-]+\s*=[^<>]*)?\s*/?>"
 _BLOCK_TAG = re.compile(_TAG.format(_BLOCKS), re.IGNORECASE)
 _ANY_TAG = re.compile(_TAG.format(f"{_BLOCKS}|{_INLINE}"), re.IGNORECASE)
+# A parser would take "Hb<baseline" for a tag, and drop all that follows up to the next ">".
+_LESS_THAN = re.compile(
+    rf"<(?=[a-z])(?!(?:{_BLOCKS}|td|th)\b[^<>]*>|[\w:-]+(?:\s[\s\w:-]+=[^<>]*)?\s*/?>)",
+    re.IGNORECASE,
+)
 _BLOCK_ELEMENTS = _BLOCKS.replace("h[1-6]", "h1|h2|h3|h4|h5|h6").replace("|", ",")
 _NEXT_CELL, _NEXT_ROW = "\ue000", "\ue001"  # private characters, which outlast spaces around them
 _AROUND_CELLS = re.compile(rf"\s*([{_NEXT_CELL}{_NEXT_ROW}])\s*")
@@ -29,7 +34,7 @@ LONGEST_CELL, LONGEST_ROW = 30, 400  # characters: anything longer is prose
 def _from_html(html: str) -> str:
     if _BLOCK_TAG.search(html) and "<pre" not in html.lower():  # then its own breaks mean nothing
         html = " ".join(html.split())
-    tree = LexborHTMLParser(html)
+    tree = LexborHTMLParser(_LESS_THAN.sub("&lt;", html))
     tree.strip_tags(["head", "script", "style"])
     for block in tree.css(_BLOCK_ELEMENTS):
         if block.tag not in ("html", "body"):

@@ -32,7 +32,7 @@ def value_of(word: str, decimal_mark: str) -> float:
     if not _NUMERAL.fullmatch(word):
         return np.nan
     marks = re.sub(r"[-\d]", "", word)
-    if (grouped := _GROUPED.fullmatch(word)) and (grouped[1] != decimal_mark or marks[1:]):
+    if (grouped := _GROUPED.fullmatch(word)) and (grouped[1] != decimal_mark or len(marks) > 1):
         return float(word.replace(grouped[1], ""))
     if len(marks) > 1 and marks[-1] in marks[:-1]:
         return np.nan  # a date, or a version
@@ -42,7 +42,9 @@ def value_of(word: str, decimal_mark: str) -> float:
 def decimal_mark_of(words: Collection[str]) -> str:
     """The one that more of the unambiguous numbers use."""
     marks = [found[1] for word in words if (found := _DECIMAL.search(word))]
-    marks += [",."[word[-4] == ","] for word in words if re.search(r"([.,])\d{3}\1\d{3}$", word)]
+    for word in words:
+        if millions := re.search(r"([.,])\d{3}\1\d{3}$", word):  # which only group digits
+            marks.append("." if millions[1] == "," else ",")
     return "," if marks.count(",") > marks.count(".") else "."
 
 
@@ -96,7 +98,7 @@ class Numbers:
 
         # "Lactate, 4.2" is a style of its own. Any other comma ends the label's clause.
         numbers = places
-        words = places - 1 - (ids[places - 1] == PAUSE)
+        words = np.where(ids[places - 1] == PAUSE, places - 2, places - 1)
         for _ in range(self.scopes.rules.label_reach):
             going = (ids[words] >= FIRST_WORD) & ~is_number[ids[words]]
             numbers, words = numbers[going], words[going]

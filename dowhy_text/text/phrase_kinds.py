@@ -104,6 +104,11 @@ class Kind:
     in_sample: Mentions | None = None  # if choosing them has found that already
 
 
+def _joined(found: list[Array]) -> Mentions:
+    positions, phrases = np.hstack(found)
+    return positions, phrases
+
+
 def runs(survey: Survey) -> list[Kind]:
     """Runs of two words or more, the commonest first if there are too many."""
     sample, recurs = survey.sample, survey.recurs
@@ -126,7 +131,7 @@ def runs(survey: Survey) -> list[Kind]:
             starts, codes = starts[codes >= 0], codes[codes >= 0]
             found.append(np.stack([starts, first + codes]))
             first += len(known)
-        return (both := np.hstack(found))[0], both[1]
+        return _joined(found)
 
     starts = sample.scopes.where(recurs)
     codes, words, tables, found = sample.ids[starts], np.arange(n_words)[:, None], [], []
@@ -146,7 +151,7 @@ def runs(survey: Survey) -> list[Kind]:
         tables.append(np.pad(words, ((0, 0), (0, MAX_WORDS - size))))
         chosen.append(pd.Index(pairs))
         chosen[-1].get_indexer(pairs[:1])  # builds its table now, before threads share it
-    return [Kind(np.vstack(tables), "", find, ((both := np.hstack(found))[0], both[1]))]
+    return [Kind(np.vstack(tables), "", find, _joined(found))]
 
 
 def _words_in(setting: str, is_chosen: Array) -> Kind:
@@ -198,9 +203,7 @@ class _Pairs:
         places = batch.finals_among(is_listed) if self.only_final else scopes.where(is_listed)
         for start in range(0, len(places[:most]), PAIRS_LISTED_AT_ONCE):
             at = places[:most][start : start + PAIRS_LISTED_AT_ONCE]
-            first, end = (
-                scopes.heading(at) if self.kind == "under" else scopes.window(at, self.kind)
-            )
+            first, end = scopes.cue_range(at, self.kind)
             first = before.take(first)
             sizes = np.maximum(before.take(end) - first, 0)
             codes = np.repeat(self.word_ranks.take(batch.ids[at]) * self.size, sizes)
@@ -222,21 +225,25 @@ class _Pairs:
         for at, sizes, codes in self.listed(batch):
             kept = np.flatnonzero(is_chosen.take(codes))
             found.append(np.stack([np.repeat(at, sizes).take(kept), columns.take(codes[kept])]))
-        return (both := np.hstack(found))[0], both[1]
+        return _joined(found)
 
 
 def cued(survey: Survey) -> list[Kind]:
     """Common words after a common cue, or under one. "Before" would list the same pairs again,
     except at a word's last mention, which is not its cue's."""
     sample, common = survey.sample, survey.common
+    if not len(common):
+        return []
     size, ranks = len(common), np.full(len(survey.recurs), -1, np.int32)
     ranks[common] = np.arange(size)
     mentions = np.bincount(sample.ids, sample.copies[sample.owners], len(ranks))[common] + 1e-9
-    listings = [(kind, False) for kind in ("after", "under", "following")]
-    listings = listings[: 2 + sample.scopes.has_lines]
-    listings += [(kind, True) for kind in ("after", "before") if sample.scopes.timeline.is_dated]
+    listings = [("after", False), ("under", False)]
+    if sample.scopes.has_lines:
+        listings.append(("following", False))
+    if sample.scopes.timeline.is_dated:
+        listings += [("after", True), ("before", True)]
     kinds = []
-    for kind, only_final in listings if size else ():
+    for kind, only_final in listings:
         pairs = _Pairs(kind, only_final, ranks, ranks, size)
         found = pairs.counted(sample)
         if kind == "after" and not only_final:

@@ -104,9 +104,10 @@ class _Indexer:
 
     def __init__(self, survey: Survey, counts: Sparse) -> None:
         self._counts, sample = counts, survey.sample
-        choosers = (cued, runs, plain_settings, last_affirmed)
-        chosen = side_by_side([delayed(choose)(survey) for choose in choosers])
-        self.kinds: list[Kind] = [kind for at in (1, 2, 0, 3) for kind in chosen[at]]
+        choosers = (cued, runs, plain_settings, last_affirmed)  # the slowest first
+        tasks = [delayed(choose)(survey) for choose in choosers]
+        of_cues, of_runs, of_settings, of_finals = side_by_side(tasks)
+        self.kinds: list[Kind] = [*of_runs, *of_settings, *of_cues, *of_finals]
         mentions = side_by_side([delayed(self._in_sample)(kind, sample) for kind in self.kinds])
         blocks = self._blocks(sample, mentions)
         self.parts = sample.scopes.timeline.usual_periods() + _common_headings(sample)
@@ -141,7 +142,8 @@ class _Indexer:
         documents, phrases, shared = map(np.concatenate, zip(*found, strict=True))
         blocks, numbers = [], np.zeros(len(self._wanted), np.int32)
         for number, chosen in enumerate(self.in_parts):
-            at, numbers[chosen] = np.flatnonzero(shared & 1 << number), np.arange(len(chosen))
+            at = np.flatnonzero(shared & (1 << number))
+            numbers[chosen] = np.arange(len(chosen))
             shape = len(chosen), len(batch.documents)
             blocks.append(_incidence(numbers.take(phrases[at]), documents[at], shape))
         return blocks

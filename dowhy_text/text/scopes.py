@@ -178,7 +178,7 @@ class Scopes:
         at = np.searchsorted(ends, positions, "right") - 1
         return starts[at], ends[at]
 
-    def _range(self, positions: Array, kind: str) -> tuple[Array, Array]:
+    def cue_range(self, positions: Array, kind: str) -> tuple[Array, Array]:
         return self.heading(positions) if kind == "under" else self.window(positions, kind)
 
     def locate(self, words: Iterable[str]) -> None:
@@ -209,20 +209,22 @@ class Scopes:
                 return self.timeline.holds(setting, positions)
             case [kind, cue, "until", other]:
                 start = self.window(positions, kind)[0]
-                last, ended = (np.r_[-1, self.places(word)] for word in (cue, other))
-                last, ended = (
-                    places[np.searchsorted(places, positions) - 1] for places in (last, ended)
-                )
+                last, ended = (self._last_before(word, positions) for word in (cue, other))
                 return (last >= start) & (last > ended)
             case [kind, cue] if kind in KINDS:
-                starts, ends = self._range(positions, kind)
+                starts, ends = self.cue_range(positions, kind)
                 places = self.places(cue)
                 return np.searchsorted(places, ends) > np.searchsorted(places, starts)
         return np.zeros(len(positions), bool)
 
+    def _last_before(self, word: str, positions: Array) -> Array:
+        """Where a word last stood before each position, or -1."""
+        places = np.r_[-1, self.places(word)]
+        return places[np.searchsorted(places, positions) - 1]
+
     def cues(self, positions: Array, kind: str) -> tuple[Array, Array]:
         """The position of every word that is a cue of this kind, and whose cue it is."""
-        places, owners = spans(*self._range(positions, kind))
+        places, owners = spans(*self.cue_range(positions, kind))
         words = self.tokens.ids[places] >= FIRST_WORD
         return places[words], owners[words]
 
@@ -241,8 +243,7 @@ class Scopes:
 
     def enders(self, positions: Array, cue: str) -> tuple[Array, Array]:
         """The id of each word between a position and the `cue` before it, and whose it is."""
-        places = np.r_[-1, self.places(cue)]
-        last = places[np.searchsorted(places, positions) - 1]
+        last = self._last_before(cue, positions)
         inside = last >= self.window(positions, "after")[0]
         between, owners = spans(np.where(inside, last + 1, positions), positions)
         words = self.tokens.ids[between]

@@ -40,7 +40,7 @@ def _laid_out(text: str, rules: TextRules) -> str:
         return text
     parts = _BETWEEN_NOTES.split(text) if COLUMN_BREAK in text or NEXT_NOTE in text else [text]
     parts[::2] = (with_labels_beside_values(without_markup(part)) for part in parts[::2])
-    return f" {COLUMN_BREAK} ".join("".join(parts).split(COLUMN_BREAK)) if parts[1:] else parts[0]
+    return "".join(parts).replace(COLUMN_BREAK, f" {COLUMN_BREAK} ")
 
 
 def notes_of(document: str, rules: TextRules) -> list[Note]:

@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import regex
 import torch
 from joblib import delayed
 from joblib.parallel import get_active_backend
@@ -19,10 +18,10 @@ from dowhy_text.parallel import run_tasks
 from dowhy_text.text.encoders import load_encoder
 from dowhy_text.text.hidden_states import half_states, hidden_states
 from dowhy_text.text.pieces import CLOSING_MARKS
-from dowhy_text.text.rules import UNSPACED_SCRIPTS, Reading
+from dowhy_text.text.rules import Reading
 from dowhy_text.text.scopes import spans
 from dowhy_text.text.state_cache import cached_states
-from dowhy_text.text.tokens import FIRST_WORD
+from dowhy_text.text.tokens import FIRST_WORD, UNSPACED
 from dowhy_text.text.transformer import TransformerEncoder
 
 MEMORY_BUDGET = 2**30  # bytes of states kept on a CPU, or by a worker
@@ -96,9 +95,8 @@ def _pieces_by_word(reading: Reading, words: list[str]) -> tuple[Array, Array]:
     )
     kept = np.ones(len(pieces), bool)
     if not reading.encoder.marker_is_piece:  # the encoder never saw spaces within such scripts
-        unspaced = regex.compile(f"[{UNSPACED_SCRIPTS}]")
         markers = np.flatnonzero(np.isin(pieces, splitter.markers))
-        kept[markers] = [not unspaced.match(words[owner]) for owner in owners[markers]]
+        kept[markers] = [not UNSPACED.match(words[owner]) for owner in owners[markers]]
     return pieces[kept], np.bincount(owners[kept], minlength=len(words))
 
 

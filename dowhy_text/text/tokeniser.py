@@ -159,7 +159,7 @@ def tokenise(texts: Texts, rules: TextRules) -> tuple[Tokens, Array]:
     Each of joblib's workers, if the caller has set any up, gets only the batch that it cuts.
     """
     tasks = [delayed(_cut)(batch, rules) for batch in texts.batches()]
-    cuts = run_tasks(tasks, None, None, MAX_THREADS) if tasks[1:] else side_by_side(tasks)
+    cuts = run_tasks(tasks, None, None, MAX_THREADS) if len(tasks) > 1 else side_by_side(tasks)
     chunks = pa.chunked_array([cut.distinct for cut in cuts])
     known = pc.unique(chunks, memory_pool=_POOL)
     numbers = pc.index_in(chunks, known, memory_pool=_POOL).to_numpy()

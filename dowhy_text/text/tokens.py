@@ -67,7 +67,9 @@ def plain_form(text: str, rules: TextRules) -> str:
 
 def vocabulary_form(token: str, rules: TextRules) -> str:
     word = without_accents(token)
-    for written, meant in () if word.isalnum() else rules.respellings:
+    if word.isalnum():
+        return word
+    for written, meant in rules.respellings:
         word = word.replace(written, meant)
     return word
 
