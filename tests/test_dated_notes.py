@@ -103,7 +103,9 @@ def test_text_that_was_copied_forward_is_read_once_with_all_its_dates():
 def test_a_template_is_never_taken_for_a_copy_of_another_patients():
     rng, template = np.random.default_rng(0), f"gout {filler(1, length=30)[0]}."
     headings = rng.choice(["Family concerns", "Family history"], 100)
-    notes = [(i, 90, f"{heading}: {template} Bed {i}.") for i, heading in enumerate(headings)]
+    notes = [
+        (i, 90, f"{heading}: noted. {template} Bed {i}.") for i, heading in enumerate(headings)
+    ]
     notes.insert(0, (0, 99, "History, concerns."))  # so that the two get neighbouring ids
     assert held(collected(notes), "gout") == [1] * 100
 

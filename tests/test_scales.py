@@ -213,3 +213,16 @@ def test_outcomes_that_tie_by_chance_do_not_merge_a_hospitals_patients(seed, kin
     tied = np.where(rng.random(3000) < 0.4, {"gaps": np.nan}.get(kind, 0), rng.normal(size=3000))
     outcome = 1.0 * rng.integers(200, size=3000) if kind == "days" else tied
     assert find_subjects(rng.integers(5, size=3000), rng.integers(2, size=3000), outcome) is None
+
+
+@pytest.mark.parametrize("options", [{"method": "ctam"}, {"validated": ["score"]}], ids=str)
+def test_the_outcomes_of_rows_without_weight_do_not_count(frame, options):
+    frame, rng = frame[:400], np.random.default_rng(0)
+    frame = frame.assign(score=np.where(rng.random(400) < 0.4, rng.normal(frame.y), np.nan))
+    weights, confounders = 1.0 * (np.arange(400) % 10 > 0), ["note", "age"]
+    options = options | {"sample_weight": weights, "n_folds": 2, "n_repeats": 1}
+    clean, spoilt = (
+        estimate(frame.assign(y=y), confounders=confounders, **options)
+        for y in (frame.y, frame.y.where(weights > 0, rng.normal(0, 1000, 400)))
+    )
+    assert spoilt.value == pytest.approx(clean.value, abs=0.1 * clean.get_standard_error())

@@ -19,7 +19,7 @@ from dowhy_text.neural import objective
 from dowhy_text.neural.adam import Adam, Group
 from dowhy_text.products import sparse_times
 from dowhy_text.stats import hsic, scores
-from dowhy_text.stats.regression import fit_regression
+from dowhy_text.stats.regression import best_ridge, fit_regression
 from tests.helpers import estimate, without
 
 seeds = st.integers(0, 10_000)
@@ -170,3 +170,12 @@ def test_sparse_products_agree_with_dense_ones(seed, dtype, n_rows):
     matrix = sparse.csr_array(counts)  # with some empty rows
     assert sparse_times(matrix, dense) == pytest.approx(counts @ dense, abs=1e-5)
     assert sparse_times(matrix, dense, n_rows) == pytest.approx(counts[:n_rows] @ dense, abs=1e-5)
+
+
+def test_uneven_weights_do_not_make_noise_look_worth_a_ridge():
+    rng, gains = np.random.default_rng(0), []
+    for _ in range(20):
+        features, weights = rng.normal(size=(400, 60)) / 8, rng.lognormal(size=400)
+        noise = rng.normal(size=400)
+        gains.append(best_ridge(features, noise, weights / weights.mean(), np.arange(400))[1])
+    assert np.mean(gains) < 1

@@ -60,12 +60,12 @@ def _fixed_columns(sample: Sample, predictions: Predictions, rows: Array) -> Arr
 def linear_outcomes(sample: Sample, predictions: Predictions) -> tuple[Array, Array]:
     """The outcome with wild residuals drawn in, and what the confounders alone lead to expect."""
     predicted = predictions.adjusted
-    residual = sample.residual(predicted)
-    residual = residual.clip(-OUTLIER * residual.std(), OUTLIER * residual.std())
+    residual = np.where(sample.weights > 0, sample.residual(predicted), 0)
+    limit = OUTLIER * residual[sample.weights > 0].std()
     fitted, expected = sample.treatment.linear_part(
         predicted, predictions.propensity, sample.shares
     )
-    return fitted + residual, expected
+    return fitted + residual.clip(-limit, limit), expected
 
 
 def extrapolate(sample: Sample, predictions: Predictions) -> Extrapolation | None:

@@ -24,11 +24,13 @@ class Neighbours:
 
     rows: Array
     distances: Array
+    sample_weights: Array  # by row
 
     def shares(self, arm: int, caliper: float | None) -> Array:
         """Rows x matches: each match's part in a row's imputed outcome."""
         usable = self.distances[:, arm] <= (caliper or np.finfo(float).max)
-        return usable / np.maximum(usable.sum(axis=1, keepdims=True), 1)
+        weights = usable * self.sample_weights[self.rows[:, arm]]
+        return weights / (weights.sum(axis=1, keepdims=True) + 1e-300)
 
     def mean_of(self, values: Array, arm: int, caliper: float | None) -> Array:
         return (self.shares(arm, caliper) * values[self.rows[:, arm]]).sum(axis=1)
@@ -62,7 +64,7 @@ def find_neighbours(
     for fold in range(n_folds):
         members = np.flatnonzero(folds == fold)
         for arm in range(sample.n_arms):
-            donors = members[sample.arms[members] == arm]
+            donors = members[(sample.arms[members] == arm) & (sample.weights[members] > 0)]
             if not len(donors):
                 raise ValueError(
                     "A fold has no rows of one arm to match to. Use fewer folds or finer groups."
@@ -76,7 +78,7 @@ def find_neighbours(
             order = gaps.argsort(axis=1, kind="stable")
             rows[members, arm, : found.shape[1]] = np.take_along_axis(found, order, 1)
             distances[members, arm, : found.shape[1]] = np.take_along_axis(gaps, order, 1)
-    return Neighbours(rows, distances)
+    return Neighbours(rows, distances, sample.weights)
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,8 @@ GROWTH = np.array([1, 2, 4, 8])  # of the validation sample, in the forecast
 
 
 def _validation(contrast: Contrast) -> Validation:
+    if contrast.sample.known.propensity is not None:
+        raise ValueError("A known propensity leaves no bias for a validation sample to measure.")
     if contrast.fit.validation is None:
         raise ValueError("This estimate used no validation sample. Name its columns in validated=.")
     return contrast.fit.validation

@@ -115,10 +115,12 @@ def best_ridge(
 
     Held-out loss is by generalised cross-validation, taking the features as uncorrelated.
     """
-    n = len(residual) / repetition(features, weights * residual, units)
+    score, total = weights * residual, weights @ residual**2 + 1e-12
+    # Uneven weights, like repeats, leave less evidence than the number of rows suggests.
+    unevenness = max(1.0, score @ score / total / weights.mean())
+    n = len(residual) / repetition(features, score, units) / unevenness
     energy = np.einsum("ij,ij,i->j", features, features, weights.astype(features.dtype)) + 1e-9
-    explained = ((weights * residual).astype(features.dtype) @ features) ** 2 / energy
-    total = weights @ residual**2 + 1e-12
+    explained = (score.astype(features.dtype) @ features) ** 2 / energy
     penalties = np.logspace(-1.5, 4, 23)
     kept = energy / (energy + penalties[:, None])
     remaining = np.maximum(total - (kept * (2 - kept)) @ explained, 0.02 * total)
