@@ -79,3 +79,9 @@ def no_training(monkeypatch):
         raise AssertionError("training began before the input was checked")
 
     monkeypatch.setattr("dowhy_text.methods.base.Method.train", refuse)
+
+
+@pytest.fixture
+def one_repeat(monkeypatch):
+    """For a test that is not about repeats, of which small frames would get three or five."""
+    monkeypatch.setattr("dowhy_text.estimation.crossfit.AUTO_REPEATS", [(0, 1)])

@@ -67,6 +67,7 @@ def test_same_call_same_answer_and_global_generators_untouched(analysis, frame):
     assert estimate(frame, method, random_state=1).value != analysis.estimate.value
 
 
+@pytest.mark.usefixtures("one_repeat")
 def test_thread_settings_are_restored(frame):
     torch.set_num_threads(2)
     before = threadpool_info()

@@ -42,6 +42,7 @@ def test_default_is_bias_corrected_matching_on_the_reported_pairs(ctam, frame, t
     assert set(frame.t[matched.index]) == {"ate": {0, 1}, "att": {1}, "atc": {0}}[target]
 
 
+@pytest.mark.usefixtures("one_repeat")
 def test_matches_use_the_users_index_and_show_the_texts(frame):
     frame = frame[:400].set_axis([f"case {i}" for i in range(400)])
     pairs = estimate(frame, "ctam").matches.pairs(k=2)

@@ -40,11 +40,13 @@ def test_balance_and_links_match_plain_pandas(analysis, frame):
 
 
 @both
+@pytest.mark.usefixtures("one_repeat")
 def test_text_that_fixes_the_treatment_gives_no_number_until_excluded(frame, method):
     frame["note"] += np.where(frame.t == 1, " Started on fluids.", "")
     with pytest.warns(UserWarning) as caught:
         result = estimate(frame, method)
     assert np.isnan(result.value) and np.isnan(result.cate_estimates).all()
+    assert "the encoder was not run" in result.design()["Read"]
     assert result.get_confidence_intervals().tolist() == [-np.inf, np.inf]
     assert result.diagnostics.giveaways.phrase.tolist() == ["started on fluids"]
     assert all(
@@ -108,6 +110,7 @@ def test_highlight(catr):
 
 
 @both
+@pytest.mark.usefixtures("one_repeat")
 def test_report_is_self_contained_and_text_stays_text(frame, tmp_path, method):
     nasty = "<script>alert(1)</script> $x^$"
     frame = frame[:500].rename(columns={"age": "$x^$ <i>"})

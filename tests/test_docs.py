@@ -17,6 +17,7 @@ PAGES = {
     for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
     if (blocks := re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL))
 }
+pytestmark = pytest.mark.usefixtures("one_repeat")
 
 
 @pytest.fixture(autouse=True)
@@ -51,7 +52,6 @@ def test_example(monkeypatch, capsys, name, expected):
 def test_paper_examples(monkeypatch, capsys, encoder):
     # They fit CTAM a dozen times, and how well it trains is tested elsewhere.
     monkeypatch.setattr("dowhy_text.methods.ctam_network.STEPS_PER_EPOCH", 1)
-    monkeypatch.setattr("dowhy_text.estimation.crossfit.AUTO_REPEATS", [(0, 1)])
     make_notes(200).frame.note.rename("text").to_csv("texts.csv")
     x = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 3)), columns=["x1", "x2", "x3"])
     treatment = np.arange(200) % 2

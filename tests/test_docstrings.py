@@ -71,6 +71,7 @@ WITH_EXAMPLES = {thing: name for name, thing in MEMBERS.items() if ">>>" in (thi
 
 @pytest.mark.xdist_group("docstrings")
 @pytest.mark.parametrize("name", WITH_EXAMPLES.values())
+@pytest.mark.usefixtures("one_repeat")
 def test_the_examples_run(name, first_example, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     known = PUBLIC | first_example | {"CausalModel": CausalModel}

@@ -400,6 +400,7 @@ def float64_default():
 
 
 @pytest.mark.parametrize("options", [{"method": "ctam"}, {"contextual": True}], ids=str)
+@pytest.mark.usefixtures("one_repeat")
 def test_the_callers_torch_modes_change_nothing(frame, options):
     def fit():
         forget_encoders()

@@ -31,9 +31,8 @@ def clean():
 def through(host, frame):
     treated, control = (frame.t.iloc[np.argmax(clean().t == arm)] for arm in (1, 0))
     if host != "econml":
-        return estimate(
-            frame, host, n_folds=2, call={"treatment_value": treated, "control_value": control}
-        ).value
+        call = {"treatment_value": treated, "control_value": control}
+        return estimate(frame, host, n_folds=2, n_repeats=1, call=call).value
     halves = np.arange(200), np.arange(200, 400)
     learner = LinearDRLearner(**nuisance_models(CATR(**DEFAULTS)), cv=[halves, halves[::-1]])
     w = frame.drop(columns=["t", "y"])

@@ -162,6 +162,7 @@ def test_econml_reads_a_patients_notes_together(patients):
     assert len(explained.diagnostics.rows) == 800
 
 
+@pytest.mark.usefixtures("one_repeat")
 def test_near_copies_without_groups_are_told_about_groups():
     frame = confounded(filler(60, length=30), HAS[:60, 0]).loc[np.arange(N) % 60]
     frame = frame.assign(note=frame.note.to_numpy() + " " + filler(N, 1, 2).to_numpy())

@@ -91,6 +91,7 @@ def test_tqdm_disable_hides_the_bars(monkeypatch, capsys, setting, shown):
     assert ("Reading" in capsys.readouterr().err) == shown
 
 
+@pytest.mark.usefixtures("one_repeat")
 def test_refuter_workers_need_no_encoder(frame, tmp_path):
     analysis = Analysis(frame, encoder=build_encoder(tmp_path / "encoder"), n_folds=2)
     (tmp_path / "encoder").rename(tmp_path / "gone")

@@ -70,6 +70,7 @@ def test_files_and_reports_name_nothing_excluded_or_rare(named, tmp_path):
     assert set(secrets_in(result.report(documents=60))) <= {"wolstenholme", "77120936"}
 
 
+@pytest.mark.usefixtures("one_repeat")
 def test_another_process_still_excludes_and_predicts_the_same(named, tmp_path):
     frame, analysis = named
     model, rows = analysis.estimate.model, frame[:20]

@@ -13,6 +13,8 @@ from dowhy_text.stats.regression import orthonormal_basis
 
 MIN_ROWS = 200  # fewer cannot train a selector on what the encoder reads
 MAX_ROWS = 12_000  # what these cannot show is too slight to be worth the encoder's time
+# Of the treatment's variance: where phrases leave less, there is no overlap and so no estimate.
+LEAST_UNEXPLAINED = 0.02
 
 
 def is_worth_reading(sample: Sample, off: frozenset[str]) -> bool:
@@ -33,6 +35,9 @@ def is_worth_reading(sample: Sample, off: frozenset[str]) -> bool:
     if sample.n_arms == 1 or sample.known.propensity is not None:  # only the outcome counts
         alone = TextConfounding(likeness, fixed, rng.normal(size=len(sample)), sample.y)
         return alone.is_worth_reading(for_prediction=True)
+    unexplained = model.treatment.residual.var(axis=0)
+    if (unexplained < LEAST_UNEXPLAINED * sample.indicators[:, 1:].var(axis=0)).all():
+        return False
     return any(
         TextConfounding(likeness, fixed, treatment, sample.y).is_worth_reading()
         for treatment in sample.treatment.axes(sample.shares)[sample.arms].T
