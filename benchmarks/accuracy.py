@@ -5,6 +5,7 @@
 `x oracle` is the RMSE over that of AIPW with the true nuisance functions, on the same seeds, and
 `bias left` the RMSE over that of the unadjusted difference.
 `first s` is a call on text that has not been read yet, and `median s` one on text that has.
+Both time the average effect and its interval, which is all that the peers give.
 """
 
 import argparse
@@ -44,17 +45,17 @@ def studies(name, seeds):
 
 
 def estimate(method, study, options):
-    """The effect, its standard error, and each row's effect if the method gives them."""
+    """The effect, its standard error, and a function that gives any effects by row."""
     frame, confounders = study.frame, study.confounders
     if method in ("catr", "ctam"):
         result = hosts.Analysis(frame, confounders, method, **options).estimate
-        return result.value, result.get_standard_error(), result.cate_estimates
+        return result.value, result.get_standard_error(), lambda: result.cate_estimates
     if method == "econml":
         inference = hosts.through_econml(frame, confounders, **options).ate_inference()
-        return float(inference.mean_point), float(inference.stderr_mean), np.nan
+        return float(inference.mean_point), float(inference.stderr_mean), lambda: np.nan
     from benchmarks.peers import PEERS
 
-    return *PEERS[method](frame, confounders), np.nan
+    return *PEERS[method](frame, confounders), lambda: np.nan
 
 
 def measure(method, study, options):
@@ -66,7 +67,7 @@ def measure(method, study, options):
         "std_error": std_error,
         "oracle": study.oracle_ate - study.ate,
         "unadjusted": study.frame.groupby("t").y.mean().diff().iloc[1] - study.ate,
-        "pehe": np.sqrt(np.mean((effects - study.ite) ** 2)),
+        "pehe": np.sqrt(np.mean((effects() - study.ite) ** 2)),
     }
 
 
